@@ -1,0 +1,80 @@
+"""What the rest of the pipeline knows of a graph, wherever it is served."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any
+
+from cypher.connection import Address, Connection
+from cypher.errors import GraphError
+
+GRAPH_FORMAT = 1
+# Neo4j's range index refuses values of about 8 kB.
+LONGEST_INDEXED_NAME = 8000
+
+
+@dataclass(frozen=True)
+class GraphInfo:
+    """A graph as it was ingested."""
+
+    source: str
+    # Each source file's `name`, `bytes` and `sha256`.
+    files: list[dict[str, Any]]
+    nodes: int
+    edges: int
+    # Equal for equal content and retrieval hints, on any machine.
+    digest: str
+    longest_name_bytes: int
+    # Rows left out, counted by reason.
+    skipped: dict[str, int] = field(default_factory=dict)
+    # Retrieval follows no edge of these relations, and none that touches these nodes.
+    ignored_relations: list[str] = field(default_factory=list)
+    ignored_names: list[str] = field(default_factory=list)
+    format: int = GRAPH_FORMAT
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "GraphInfo":
+        if fields["format"] > GRAPH_FORMAT:
+            raise GraphError("A newer release stored this graph. Upgrade the pipeline to open it.")
+        return cls(**fields)
+
+
+class Graph(ABC):
+    name: str
+
+    @abstractmethod
+    def exists(self) -> bool: ...
+
+    @abstractmethod
+    def info(self) -> GraphInfo:
+        """Raises `GraphError` unless the graph is completely loaded."""
+
+    @abstractmethod
+    def address(self) -> Address: ...
+
+    @abstractmethod
+    def drop(self) -> None: ...
+
+    @abstractmethod
+    def last_edit(self) -> str | None:
+        """A token that moves with every write; None only if there has been none since the ingest."""
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(f"{self.info().digest} {self.last_edit()}".encode()).hexdigest()[:32]
+
+    def connect(self) -> Connection:
+        self.info()
+        return Connection(self.address)
+
+
+def create_indexes(connection: Connection, info: GraphInfo) -> None:
+    connection.write("create_id_constraint")
+    if info.longest_name_bytes <= LONGEST_INDEXED_NAME:
+        connection.write("create_name_index")
+    connection.read("await_indexes")
+
+
+def number_new_entities(connection: Connection) -> None:
+    """Give an `id` to the entities that an edit created without an integer one."""
+    if connection.read("unnumbered_entities")[0][0]:
+        connection.write("number_entities")

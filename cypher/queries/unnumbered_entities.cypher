@@ -1,0 +1,3 @@
+MATCH (n:Entity)
+WHERE NOT n.id IS :: INTEGER NOT NULL
+RETURN count(n)

@@ -1,0 +1,122 @@
+"""One Neo4j home folder: its settings, password, data and the files that coordinate its server."""
+
+import hashlib
+import os
+import secrets
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cypher.errors import GraphError
+from cypher.java import java_command
+
+USER = "neo4j"
+HOST = "127.0.0.1"
+_SETTINGS = {
+    "server.default_listen_address": HOST,
+    "server.default_advertised_address": HOST,
+    "dbms.security.auth_enabled": "true",
+    "dbms.usage_report.enabled": "false",
+    "client.allow_telemetry": "false",
+    "server.bolt.telemetry.enabled": "false",
+    "dbms.security.allow_csv_import_from_file_urls": "false",
+    # An upper bound: pages are allocated as they are read.
+    "server.memory.pagecache.size": "2g",
+    # `write_position` relies on the log ending near where the last transaction ends.
+    "db.tx_log.preallocate": "false",
+    "db.tx_log.rotation.retention_policy": "keep_none",
+    "db.transaction.monitor.check.interval": "250ms",
+    # Otherwise a stop waits ten seconds for connections that are already closed.
+    "internal.dbms.bolt.netty_server_shutdown_quiet_period": "0",
+}
+_LOG_HEAD_BYTES = 32_768
+
+
+@dataclass(frozen=True)
+class Store:
+    folder: Path
+
+    @property
+    def password(self) -> str:
+        return (self.folder / "password").read_text()
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "server.log"
+
+    @property
+    def running_lock(self) -> Path:
+        """Held by the supervisor for as long as it lives."""
+        return self.folder / "running.lock"
+
+    @property
+    def state_file(self) -> Path:
+        return self.folder / "server.json"
+
+    @property
+    def stop_request(self) -> Path:
+        return self.folder / "stop"
+
+    @property
+    def last_use(self) -> Path:
+        return self.folder / "last-use"
+
+    def create(self, import_arguments: Sequence[str]) -> None:
+        """Fill a new store with `neo4j-admin database import full` and give it a random password."""
+        self.folder.mkdir(mode=0o700, parents=True)
+        self.write_settings({})
+        password = secrets.token_hex(24)
+        (self.folder / "password").touch(mode=0o600)
+        (self.folder / "password").write_text(password)
+        # Through an argument file, because other users can read a command line.
+        arguments = self.folder / "arguments"
+        arguments.write_text(f"org.neo4j.cli.AdminTool dbms set-initial-password {password}")
+        self._run_admin_tool(f"@{arguments}")
+        arguments.unlink()
+        self._run_admin_tool(
+            *("org.neo4j.cli.AdminTool", "database", "import", "full", "neo4j"),
+            f"--additional-config={self.folder / 'conf' / 'neo4j.conf'}",
+            *import_arguments,
+        )
+        self._trim_transaction_log()
+
+    def write_settings(self, extra: dict[str, str]) -> None:
+        (self.folder / "conf").mkdir(exist_ok=True)
+        lines = (f"{key}={value}\n" for key, value in (_SETTINGS | extra).items())
+        (self.folder / "conf" / "neo4j.conf").write_text("".join(lines))
+
+    def write_position(self) -> str:
+        """A digest of the end of the transaction log. Every write moves it, and it needs no server."""
+        with self._transaction_log().open("rb") as log:
+            log.seek(max(0, log.seek(0, os.SEEK_END) - 2 * _LOG_HEAD_BYTES))
+            return hashlib.sha256(log.read()).hexdigest()
+
+    def _transaction_log(self) -> Path:
+        logs = (self.folder / "data" / "transactions" / "neo4j").glob("neostore.transaction.db.*")
+        newest = max(logs, key=lambda path: int(path.suffix[1:]), default=None)
+        if newest is None:
+            raise GraphError(f"The store in {self.folder} is damaged. Ingest the graph again with --replace.")
+        return newest
+
+    def _trim_transaction_log(self) -> None:
+        """The importer ignores `preallocate` and pads its one short entry with 256 MB of zeros."""
+        os.truncate(self._transaction_log(), _LOG_HEAD_BYTES)
+
+    def _run_admin_tool(self, *arguments: str) -> None:
+        home = {"NEO4J_HOME": str(self.folder), "NEO4J_CONF": str(self.folder / "conf")}
+        done = subprocess.run(
+            [*java_command(), *arguments],
+            cwd=self.folder,
+            env=os.environ | home,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+        if done.returncode:
+            raise GraphError(f"Neo4j could not build the store:\n{last_words(done.stdout)}")
+
+
+def last_words(java_output: bytes) -> str:
+    """The end of a Java program's output, without its stack frames."""
+    lines = java_output.decode(errors="replace").splitlines()
+    return "\n".join([line[:400] for line in lines if line.strip() and not line.startswith("\t")][-5:])
