@@ -1,0 +1,177 @@
+"""Reads a CSV or TSV table as people save it. Every cell stays exact text."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+
+import polars as pl
+
+from ingest.errors import InputError
+from ingest.files import LINE, LONGEST_LINE_BYTES, text_blocks
+
+# A column's name, or its accepted names with the one to use first.
+Column = str | tuple[str, ...]
+_SEPARATORS = "\t,;|"
+_HEAD_LINES = 30
+_BATCH_ROWS = 20_000
+_QUOTED_CELL = re.compile(r'(?<![^\t\r\n])"((?:[^"]++|"")*+)"(?![^\t\r\n])')
+
+
+class NoHeaderError(InputError):
+    """No row near the top names all the required columns."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    # One for each cell of a row; empty for a cell that is not read.
+    names: list[str]
+    required: list[str]
+    header_line: int = 0
+    space_after_separator: bool = False
+
+
+def read_table(path: Path, required: Sequence[Column]) -> pl.DataFrame:
+    """All rows under the header that names the `required` columns.
+
+    The result has `LINE`, the line on which each row starts, and one string column for each named
+    column of the file, under its `column_name`. An empty cell is "". Empty rows are left out.
+    """
+    return pl.concat(row_batches(path, find_header(path, required)))
+
+
+def column_name(cell: str) -> str:
+    """' Answer Key' gives 'answer_key'."""
+    return re.sub(r"[\s_-]+", "_", cell.strip().lstrip("#\ufeff").strip().lower())
+
+
+def name_columns(cells: Sequence[str], columns: Sequence[Column]) -> list[str]:
+    """The cells' `column_name`s, with each of `columns` under the first of its names."""
+    found = [column_name(cell) for cell in cells]
+    names = list(found)
+    for accepted in map(_accepted, columns):
+        if match := next((name for name in map(column_name, accepted) if name in found), None):
+            names = [accepted[0] if old == match else new for old, new in zip(found, names, strict=True)]
+    return names
+
+
+def find_header(path: Path, required: Sequence[Column]) -> Layout:
+    """The first row that names the required columns under some separator. Rows above it are titles."""
+    wanted = [_accepted(column)[0] for column in required]
+    head = _head(path)
+    for number, line in enumerate(head, 1):
+        for separator in sorted(_SEPARATORS, key=line.count, reverse=True):
+            cells = _cells(line, separator)
+            names = name_columns(cells, required)
+            if not set(wanted) <= set(names):
+                continue
+            if twice := [name for name in names if name and names.count(name) > 1]:
+                raise InputError.at(path, number, f"two columns are named {twice[0]!r}.")
+            width = sum(map(bool, names))
+            above = (sum(map(bool, _cells(title, separator))) for title in head[: number - 1])
+            if width > 2 and width in above:
+                raise InputError.at(path, number, "the rows above this header look like data.")
+            while not names[-1]:
+                names.pop()
+            spaced = 0 < line.count(separator) == line.count(f"{separator} ")
+            return Layout(separator, names, wanted, number, spaced)
+    first = next((line.strip() for line in head if line.strip()), None)
+    if first is None:
+        raise InputError(f"{path}: the file is empty.")
+    raise NoHeaderError(f"{path}: no header names {', '.join(wanted)}. The file starts with {first[:80]!r}.")
+
+
+def first_row(path: Path, least_cells: int) -> tuple[int, str, list[str]]:
+    """The line number, separator and cells of the first row of a table that has no header."""
+    head = _head(path)
+    for number, line in enumerate(head, 1):
+        if line.strip(f"{_SEPARATORS} \r\n"):
+            # The row may go on in the next lines, inside quotes.
+            rest = "".join(head[number - 1 :])
+            rows = {separator: _cells(rest, separator) for separator in _SEPARATORS}
+            rows["\t"] = max(rows["\t"], line.rstrip("\r\n").split("\t"), key=len)
+            fitting = [separator for separator, cells in rows.items() if len(cells) >= least_cells]
+            if not fitting:
+                cause = f"expected {least_cells} cells parted by tabs, commas, semicolons or '|'."
+                raise InputError.at(path, number, cause)
+            if "\t" not in fitting:
+                fitting.sort(key=lambda separator: len(rows[separator]))
+            return number, fitting[0], rows[fitting[0]]
+    raise InputError(f"{path}: the file is empty.")
+
+
+def row_batches(path: Path, layout: Layout, quoting: bool | None = None) -> Iterator[pl.DataFrame]:
+    """At least one batch, with the columns that `read_table` describes."""
+    rows = _rows(path, layout, quoting)
+    while True:
+        batch = list(islice(rows, _BATCH_ROWS))
+        columns = {LINE: pl.Series([line for line, _ in batch], dtype=pl.UInt32)}
+        for position, name in enumerate(layout.names):
+            if name:
+                columns[name] = pl.Series([cells[position] for _, cells in batch], dtype=pl.String)
+        yield pl.DataFrame(columns)
+        if len(batch) < _BATCH_ROWS:
+            return
+
+
+def _rows(path: Path, layout: Layout, quoting: bool | None) -> Iterator[tuple[int, list[str]]]:
+    if quoting is None:
+        quoting = layout.separator != "\t" or _tsv_is_quoted(path)
+    csv.field_size_limit(LONGEST_LINE_BYTES)
+    lines = _lines(path)
+    titles = list(islice(lines, layout.header_line))
+    header = _cells(titles[-1], layout.separator) if titles else None
+    reader = csv.reader(
+        lines,
+        delimiter=layout.separator,
+        quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE,
+        skipinitialspace=layout.space_after_separator,
+        strict=True,
+    )
+    width = len(layout.names)
+    least = max(map(layout.names.index, layout.required), default=0) + 1
+    line = layout.header_line + 1
+    try:
+        for cells in reader:
+            # The header comes again where files were joined.
+            if cells != header and any(map(str.strip, cells)):
+                if len(cells) != width:
+                    if len(cells) < least or any(map(str.strip, cells[width:])):
+                        cause = f"expected {width} cells parted by {layout.separator!r}, found {len(cells)}."
+                        raise InputError.at(path, line, cause)
+                    cells += [""] * (width - len(cells))
+                yield line, cells
+            line = layout.header_line + reader.line_num + 1
+    except csv.Error as error:
+        cause = f'a quoted cell does not end properly ({error}). Inside quotes, write a quote as "".'
+        raise InputError.at(path, line, cause) from None
+
+
+def _tsv_is_quoted(path: Path) -> bool:
+    """Spreadsheets quote the cells of a TSV file; in graph dumps, a quote belongs to the name."""
+    text = "".join(line for line in _lines(path) if '"' in line)
+    if not text or '"' in _QUOTED_CELL.sub("", text):
+        return False
+    all_quoted = any(line.strip() and not _QUOTED_CELL.sub("", line).strip() for line in _head(path))
+    return all_quoted or any(re.search('[\t\r\n",]', cell[1]) for cell in _QUOTED_CELL.finditer(text))
+
+
+def _lines(path: Path) -> Iterator[str]:
+    return chain.from_iterable(io.StringIO(block, newline="") for block in text_blocks(path))
+
+
+def _head(path: Path) -> list[str]:
+    return list(islice(_lines(path), _HEAD_LINES))
+
+
+def _cells(text: str, separator: str) -> list[str]:
+    csv.field_size_limit(LONGEST_LINE_BYTES)
+    return next(csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True), [])
+
+
+def _accepted(column: Column) -> tuple[str, ...]:
+    return (column,) if isinstance(column, str) else column

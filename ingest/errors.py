@@ -1,0 +1,10 @@
+from pathlib import Path
+from typing import Self
+
+
+class InputError(Exception):
+    """A user's file cannot be read. The message names the file, the line and the cause."""
+
+    @classmethod
+    def at(cls, path: Path, line: int, cause: str) -> Self:
+        return cls(f"{path}, line {line}: {cause}")

@@ -1,0 +1,135 @@
+"""Streams a plain or compressed UTF-8 file in blocks of whole lines."""
+
+import codecs
+import lzma
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+from tqdm import tqdm
+from xopen import xopen
+
+from ingest.errors import InputError
+
+# The column of line numbers in every batch of rows.
+LINE = "#line"
+LONGEST_LINE_BYTES = 16 * 2**20
+_BLOCK_BYTES = LONGEST_LINE_BYTES
+_COMPRESSED = {".gz", ".bz2", ".xz", ".zst", ".zip"}
+
+
+def plain_name(path: Path) -> str:
+    """The file's name in lower case, without the suffix of its compression."""
+    return (path.stem if path.suffix.lower() in _COMPRESSED else path.name).lower()
+
+
+def expand_folders(inputs: Sequence[str | Path], suffixes: tuple[str, ...]) -> list[Path]:
+    """The given files, and from each given folder the files whose `plain_name` has one of `suffixes`."""
+    files = []
+    for path in map(Path, inputs):
+        if not path.exists():
+            raise InputError(f"{path}: there is no such file or folder.")
+        found = [path]
+        if path.is_dir():
+            visible = sorted(path.glob("[!.]*"))
+            found = [file for file in visible if file.is_file() and plain_name(file).endswith(suffixes)]
+        if not found:
+            raise InputError(f"{path}: no file in this folder ends in {' or '.join(suffixes)}.")
+        files += found
+    return list(dict.fromkeys(files))
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    """The decompressed content. A read that takes long shows a progress bar."""
+    try:
+        with ExitStack() as stack:
+            file = stack.enter_context(path.open("rb"))
+            stream: Any = stack.enter_context(
+                tqdm.wrapattr(file, "read", path.stat().st_size, desc=path.name, delay=2, disable=None)
+            )
+            if path.suffix.lower() == ".zip":
+                archive = stack.enter_context(zipfile.ZipFile(file))
+                if len(archive.namelist()) != 1:
+                    raise InputError(f"{path}: the archive must hold one file. Unpack it first.")
+                yield stack.enter_context(archive.open(archive.namelist()[0]))
+            else:
+                yield stack.enter_context(closing(xopen(stream, "rb", threads=0)))
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        cause = getattr(error, "strerror", None) or f"the file is damaged or incomplete ({error})"
+        raise InputError(f"{path}: {cause}.") from error
+
+
+def _blocks(path: Path) -> Iterator[bytes]:
+    """Whole lines, except that a line past the limit ends its block."""
+    with open_bytes(path) as stream:
+        block = stream.read(_BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
+        while block:
+            yield block + stream.readline(LONGEST_LINE_BYTES + 1)
+            block = stream.read(_BLOCK_BYTES)
+
+
+def _decode(path: Path, first_line: int, block: bytes) -> str:
+    try:
+        return block.decode()
+    except UnicodeDecodeError as error:
+        line = first_line + block.count(b"\n", 0, error.start)
+        raise InputError.at(path, line, "this is not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def _check_last_line(path: Path, first_line: int, block: bytes) -> None:
+    """No other line of a block can be longer than the limit."""
+    if len(block) - block.rfind(b"\n", 0, -1) > LONGEST_LINE_BYTES:
+        line = first_line + block.count(b"\n", 0, -1)
+        raise InputError.at(path, line, f"the line is longer than {LONGEST_LINE_BYTES // 2**20} MB.")
+
+
+def text_blocks(path: Path) -> Iterator[str]:
+    line = 1
+    for block in _blocks(path):
+        _check_last_line(path, line, block)
+        yield _decode(path, line, block)
+        line += block.count(b"\n")
+
+
+def line_batches(path: Path) -> Iterator[pl.DataFrame]:
+    """`LINE` and `text` of the lines that are not blank."""
+    line = 1
+    for block in _blocks(path):
+        _check_last_line(path, line, block)
+        try:
+            lines = pl.read_lines(block, name="text", row_index_name=LINE, row_index_offset=line)
+        except pl.exceptions.ComputeError:
+            _decode(path, line, block)
+            raise
+        line += lines.height
+        yield lines.filter(pl.col("text").str.strip_chars_start() != "")
+
+
+def split_fields(path: Path, lines: pl.DataFrame, separator: str, names: Sequence[str]) -> pl.DataFrame:
+    """Cut lines that use no quoting into exactly the named fields."""
+    found = pl.col("text").str.count_matches(separator, literal=True) + 1
+    wrong = lines.select(LINE, found).filter(pl.col("text") != len(names))
+    if wrong.height:
+        line, count = wrong.row(0)
+        raise InputError.at(
+            path, line, f"expected {len(names)} fields parted by {separator!r}, found {count}."
+        )
+    fields = pl.col("text").str.split_exact(separator, len(names) - 1).struct.rename_fields(list(names))
+    return lines.select(LINE, fields).unnest("text")
+
+
+def require(path: Path, rows: pl.DataFrame, condition: pl.Expr, cause: str) -> None:
+    """Raise for the first row where `condition` is false or null."""
+    wrong = rows.select(pl.col(LINE).filter(~condition.fill_null(False)))
+    if wrong.height:
+        raise InputError.at(path, wrong.item(0, 0), cause)
+
+
+def require_filled(path: Path, rows: pl.DataFrame, *columns: str) -> None:
+    for column in columns:
+        require(path, rows, pl.col(column) != "", f"the {column} is empty.")
