@@ -85,6 +85,15 @@ def find_header(path: Path, required: Sequence[Column]) -> Layout:
     raise NoHeaderError(f"{path}: no header names {', '.join(wanted)}. The file starts with {first[:80]!r}.")
 
 
+def given_header(path: Path, header: Sequence[str], required: Sequence[Column]) -> Layout:
+    """The layout of a table that has no header of its own. An empty name skips a column."""
+    names = name_columns(header, required)
+    wanted = [_accepted(column)[0] for column in required]
+    if any(names.count(name) != 1 for name in [*wanted, *filter(None, names)]):
+        raise InputError(f"The header given for {path} must name {', '.join(wanted)}, and no column twice.")
+    return Layout(first_row(path, len(names))[1], names, wanted)
+
+
 def first_row(path: Path, least_cells: int) -> tuple[int, str, list[str]]:
     """The line number, separator and cells of the first row of a table that has no header."""
     head = _head(path)

@@ -7,4 +7,5 @@ class InputError(Exception):
 
     @classmethod
     def at(cls, path: Path, line: int, cause: str) -> Self:
-        return cls(f"{path}, line {line}: {cause}")
+        unit = "row" if path.suffix.lower() == ".parquet" else "line"
+        return cls(f"{path}, {unit} {line}: {cause}")

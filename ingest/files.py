@@ -43,6 +43,23 @@ def expand_folders(inputs: Sequence[str | Path], suffixes: tuple[str, ...]) -> l
     return list(dict.fromkeys(files))
 
 
+def find_files(
+    inputs: Sequence[str | Path], required: Sequence[str], optional: Sequence[str]
+) -> dict[str, Path]:
+    """The file for each of a source's fixed file names, whatever its case and compression."""
+    names = {name.lower(): name for name in (*required, *optional)}
+    files: dict[str, Path] = {}
+    for path in expand_folders(inputs, tuple(names)):
+        name = next((name for ending, name in names.items() if plain_name(path).endswith(ending)), None)
+        if name is None:
+            raise InputError(f"{path}: expected a file named {' or '.join(names.values())}.")
+        if files.setdefault(name, path) != path:
+            raise InputError(f"{files[name]} and {path} are both {name}. Give only one.")
+    if missing := [name for name in required if name not in files]:
+        raise InputError(f"{', '.join(map(str, inputs))}: {missing[0]} is missing.")
+    return {name: files[name] for name in names.values() if name in files}
+
+
 @contextmanager
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
     """The decompressed content. A read that takes long shows a progress bar."""

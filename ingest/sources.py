@@ -1,17 +1,20 @@
 """The table of sources, and the one way from a source into a graph."""
 
+import functools
 import hashlib
 import importlib
 import inspect
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cypher.graph import Graph, GraphInfo
 from ingest.errors import InputError
 
+# The rest is imported late, because the command line reads `SOURCES` before it shows its help.
 if TYPE_CHECKING:
+    from cypher.external import ExternalGraph
     from cypher.managed import ManagedGraph
     from ingest.tables import GraphTables
 
@@ -30,12 +33,18 @@ def ingest(
     graph: Graph, source: str, inputs: Sequence[str | Path], *, replace: bool = False, **reader_options: Any
 ) -> GraphInfo:
     """Load `inputs` as `graph`. Nothing is written until all of them have been read without a fault."""
+    from cypher.external import ExternalGraph
     from cypher.managed import ManagedGraph
 
+    read = functools.partial(read_tables, source, inputs, **reader_options)
+    if isinstance(graph, ExternalGraph):
+        graph.refuse_foreign_data()
+        refuse_existing(graph, replace)
+        return _load_in_batches(graph, source, read(), replace)
     assert isinstance(graph, ManagedGraph)
     with graph.lock:
-        _refuse_existing(graph, replace)
-        return _bulk_load(graph, source, inputs, reader_options)
+        refuse_existing(graph, replace)
+        return _bulk_load(graph, source, read)
 
 
 def read_tables(source: str, inputs: Sequence[str | Path], **options: Any) -> "GraphTables":
@@ -53,17 +62,23 @@ def read_tables(source: str, inputs: Sequence[str | Path], **options: Any) -> "G
     return tables
 
 
-def _refuse_existing(graph: Graph, replace: bool) -> None:
+def refuse_existing(graph: Graph, replace: bool) -> None:
     if not replace and graph.exists():
         raise InputError(f"The graph {graph.name!r} already exists. Give --replace to overwrite it.")
 
 
-def _bulk_load(
-    graph: "ManagedGraph", source: str, inputs: Sequence[str | Path], options: dict[str, Any]
-) -> GraphInfo:
+def _load_in_batches(graph: "ExternalGraph", source: str, tables: "GraphTables", replace: bool) -> GraphInfo:
+    from ingest.batches import edge_batches, node_batches
+
+    info = _describe(source, tables)
+    graph.load(info, node_batches(tables), edge_batches(tables), replace=replace)
+    return info
+
+
+def _bulk_load(graph: "ManagedGraph", source: str, read: Callable[[], "GraphTables"]) -> GraphInfo:
     from ingest.bulk import write_import_files
 
-    tables = read_tables(source, inputs, **options)
+    tables = read()
     info = _describe(source, tables)
     # Beside the stores. Its name is fixed, so the next ingest clears what a killed one left.
     scratch = Path(graph.lock.lock_file).with_name(graph.name) / "import"

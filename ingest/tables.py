@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,11 +10,18 @@ from pathlib import Path
 
 import polars as pl
 
+from ingest.errors import InputError
+from ingest.files import require, require_filled
+
+MOST_RELATIONS = 65_535
+LONGEST_RELATION = 16_000
 ENDS = ("source", "target")
 TRIPLE = ("source", "relation", "target")
 TEXT_LIST = pl.List(pl.String)
-# Columns of the node table that are not properties. No property has such a name.
+# The column of a node's labels besides `Entity`. No property has such a name.
 LABELS = ":labels"
+# The importer reads other characters in a property's name as syntax.
+PROPERTY_NAME = re.compile(r"\w+(?:[ .-]\w+)*")
 
 
 @dataclass(frozen=True)
@@ -58,15 +66,25 @@ class GraphBuilder:
         """`source` and `target` hold the keys of nodes."""
         self._edges.vstack(rows.select(TRIPLE).cast(self._schema), in_place=True)
 
-    def edges_of(self, relation: str) -> pl.DataFrame:
-        return self._edges.filter(pl.col("relation") == relation).select(pl.col(ENDS).cast(pl.String))
+    @property
+    def edges(self) -> pl.DataFrame:
+        """All that were added, as categorical columns."""
+        return self._edges
+
+    def rewrite_edges(self, relations: Sequence[str], **columns: pl.Expr) -> None:
+        """Recompute columns, as text, for the edges of some relations."""
+        if relations:
+            chosen = pl.col("relation").is_in(relations)
+            rows = self._edges.filter(chosen).cast(pl.String).with_columns(**columns)
+            self._edges = self._edges.filter(~chosen)
+            self.add_edges(rows)
 
     def ends(self) -> pl.DataFrame:
         """The `key` of each node that has an edge."""
         keys = pl.concat([self._edges[end].unique() for end in ENDS]).unique()
         return keys.cast(pl.String).to_frame("key")
 
-    def build(self, nodes: pl.DataFrame, files: Sequence[Path]) -> GraphTables:
+    def build(self, nodes: pl.DataFrame, files: Sequence[Path], *, keep_keys: bool = True) -> GraphTables:
         """Number `nodes` (`key`, `name`, ...) in the order of their keys, so that row order has no effect."""
         nodes = _tidy(nodes.sort("key"))
         ids = nodes.select(pl.col("key").cast(self._key).to_physical()).to_series()
@@ -80,12 +98,26 @@ class GraphBuilder:
             edges, pl.all_horizontal(pl.col(ENDS).is_not_null()), otherwise="edges to an unknown node"
         )
         relations = pl.Enum(edges["relation"].unique().cast(pl.String).sort())
+        if len(relations.categories) > MOST_RELATIONS:
+            raise InputError(
+                f"{', '.join(map(str, files))}: there are {len(relations.categories):,} different relations, "
+                f"and Neo4j stores at most {MOST_RELATIONS:,}. Is the right column read as the relation?"
+            )
         edges = edges.with_columns(pl.col("relation").cast(relations)).sort(TRIPLE)
         differs = pl.any_horizontal(pl.col(TRIPLE).ne_missing(pl.col(TRIPLE).shift()))
         edges = self.keep(edges, differs, otherwise="duplicate edges")
-        if nodes["key"].equals(nodes["name"]):
+        if not keep_keys or nodes["key"].equals(nodes["name"]):
             nodes = nodes.drop("key")
         return GraphTables(nodes.with_row_index("id"), edges, files, dict(+self.skipped))
+
+
+def require_triples(path: Path, rows: pl.DataFrame) -> None:
+    """Raise for the first row that Neo4j could not store as an edge."""
+    require_filled(path, rows, *TRIPLE)
+    relation = pl.col("relation")
+    require(path, rows, ~relation.str.contains("\0", literal=True), "the relation holds a NUL character.")
+    too_long = f"the relation is longer than {LONGEST_RELATION:,} bytes."
+    require(path, rows, relation.str.len_bytes() <= LONGEST_RELATION, too_long)
 
 
 def _tidy(nodes: pl.DataFrame) -> pl.DataFrame:

@@ -1,0 +1,2 @@
+MATCH (source)-[edge]->(target)
+RETURN elementId(source), type(edge), elementId(target)

@@ -1,0 +1,3 @@
+MATCH (:Entity)-[edge]->()
+WITH edge LIMIT $rows
+DELETE edge

@@ -1,0 +1,3 @@
+MATCH (n:Entity)
+WITH n LIMIT $rows
+DETACH DELETE n

@@ -1,0 +1,2 @@
+MATCH (marker:PipelineGraph)
+SET marker.info = $info

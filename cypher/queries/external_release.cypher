@@ -1,0 +1,2 @@
+MATCH (marker:PipelineGraph {loader: $loader})
+DELETE marker

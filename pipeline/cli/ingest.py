@@ -1,0 +1,84 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ingest.sources import SOURCES
+from pipeline.cli.options import uri_option
+from pipeline.cli.output import print_table, printable
+
+if TYPE_CHECKING:
+    from cypher.graph import GraphInfo
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def _names(_context: click.Context, _option: click.Parameter, text: str | None) -> list[str] | None:
+    return None if text is None else text.split(",")
+
+
+@click.command()
+@click.argument("source", type=click.Choice(list(SOURCES)))
+@click.argument("inputs", nargs=-1, metavar="[SOURCE]...")
+@click.option("--name", metavar="NAME", help="The graph's name.  [default: the source's]")
+@click.option("--replace", is_flag=True, help="Overwrite a graph of that name.")
+@uri_option
+@click.option("--drugbank", type=_FILE, help="umls: DrugBank's full XML, or its vocabulary CSV.")
+@click.option("--topic", "topics", multiple=True, help="freebase: cut the RDF dump around this mid or name.")
+@click.option("--topics", "topic_file", type=_FILE, help="freebase: a file of such topics, one a line.")
+@click.option("--nodes", type=_FILE, help="triples: a table of nodes, with name and maybe id, type, aliases.")
+@click.option("--columns", metavar="S,R,T", callback=_names, help="triples: the three columns to read.")
+@click.option(
+    "--header", metavar="NAMES", callback=_names, help="triples: a header for files that have none."
+)
+@click.option("--node-header", metavar="NAMES", callback=_names, help="triples: the same for the node file.")
+@click.option(
+    "--quoting/--no-quoting", default=None, help="triples: whether quotes enclose cells or are text."
+)
+@click.option(
+    "--name-property", metavar="KEY", help="neo4j: the property that names a node.  [default: name]"
+)
+def ingest(
+    source: str,
+    inputs: tuple[str, ...],
+    name: str | None,
+    replace: bool,
+    uri: str | None,
+    topics: tuple[str, ...],
+    topic_file: Path | None,
+    **options: Any,
+) -> None:
+    """Load a graph from files or folders, or from the address of another Neo4j.
+
+    Without a SOURCE, conceptnet, ddb and freebase use their published files.
+    """
+    from ingest import sources
+    from pipeline.graphs import PUBLISHED_GRAPHS, find_graph, published_files
+
+    graph = find_graph(name or source, uri)
+    files: list[str | Path] = list(inputs)
+    if not files and source in PUBLISHED_GRAPHS:
+        # Before a download that may take long.
+        sources.refuse_existing(graph, replace)
+        files += published_files(source)
+    if topics or topic_file:
+        options["topics"] = [*topics, *(_read_topics(topic_file) if topic_file else [])]
+    given = {option: value for option, value in options.items() if value is not None}
+    _print_summary(graph.name, sources.ingest(graph, source, files, replace=replace, **given))
+
+
+def _read_topics(path: Path) -> list[str]:
+    from ingest.files import line_batches
+
+    topics = [line.strip() for lines in line_batches(path) for line in lines["text"]]
+    if not topics:
+        raise click.UsageError(f"{path} lists no topic.")
+    return topics
+
+
+def _print_summary(name: str, info: "GraphInfo") -> None:
+    click.echo(printable(f"Loaded {info.nodes:,} nodes and {info.edges:,} edges into {name}."))
+    if info.skipped:
+        print_table(("skipped", "what"), [(f"{count:,}", reason) for reason, count in info.skipped.items()])
+    else:
+        click.echo("Nothing was skipped.")
