@@ -1,0 +1,21 @@
+"""The language model alone: the control that shows what the graph adds."""
+
+from typing import TYPE_CHECKING, Any
+
+from torch import Tensor, nn
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Batch
+
+
+class LanguageModelAlone(nn.Module):
+    """QA-GNN's answer head without its graph inputs."""
+
+    def __init__(self, *, context_width: int, width: int, dropout: float, **_graph_settings: Any) -> None:
+        super().__init__()
+        self.answer = nn.Sequential(
+            nn.Dropout(dropout), nn.Linear(context_width, width), nn.GELU(), nn.Linear(width, 1)
+        )
+
+    def forward(self, context: Tensor, graphs: "Batch") -> Tensor:
+        return self.answer(context).squeeze(1).to(context.dtype)

@@ -1,0 +1,52 @@
+"""The paper's relevance score: how likely a masked language model finds a text, unmasked."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
+import torch
+import transformers
+
+_TOKENS_A_CALL = {"cpu": 512, "cuda": 32_768}
+
+
+class MaskedLanguageModel:
+    def __init__(self, name: str, device: torch.device) -> None:
+        # float16 rather than bfloat16: the scores of one subgraph lie close together.
+        dtype = torch.float16 if device.type == "cuda" else torch.float32
+        model, loading = transformers.AutoModelForMaskedLM.from_pretrained(
+            name, dtype=dtype, output_loading_info=True
+        )
+        if loading["missing_keys"]:
+            raise OSError(
+                f"{name} has no masked-language-model head. Name one that has in relevance.masked_lm."
+            )
+        self._model = model.to(device).eval()
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+        self._tokenizer = tokenizer.backend_tokenizer
+        self._tokenizer.no_padding()
+        # From the left, because the entity stands at the end.
+        self._tokenizer.enable_truncation(min(tokenizer.model_max_length, 512), direction="left")
+
+    @torch.inference_mode()
+    def __call__(self, texts: Sequence[str]) -> np.ndarray:
+        """Minus each text's summed token loss. Texts of one length run together, so nothing is padded."""
+        sequences = [encoding.ids for encoding in self._tokenizer.encode_batch_fast(list(texts))]
+        lengths = np.array([len(sequence) for sequence in sequences], int)
+        order = np.argsort(lengths, kind="stable")
+        device = self._model.device
+        flat = np.fromiter(chain.from_iterable(sequences[row] for row in order), np.int64, lengths.sum())
+        sizes, counts = np.unique(lengths, return_counts=True)
+        groups = torch.from_numpy(flat).to(device).split((sizes * counts).tolist())
+        losses = [
+            self._summed_loss(ids)
+            for group, size in zip(groups, sizes.tolist(), strict=True)
+            for ids in group.view(-1, size).split(max(1, _TOKENS_A_CALL[device.type] // size))
+        ]
+        scores = np.empty(len(texts), np.float32)
+        scores[order] = -torch.cat(losses).cpu().numpy()
+        return scores
+
+    def _summed_loss(self, ids: torch.Tensor) -> torch.Tensor:
+        log_probabilities = self._model(input_ids=ids).logits.log_softmax(-1)
+        return -log_probabilities.gather(-1, ids.unsqueeze(-1)).float().sum((1, 2))

@@ -1,0 +1,112 @@
+"""QA-GNN (Yasunaga et al. 2021): message passing over the context node and its subgraph."""
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import one_hot
+
+from models.edge_attention import segment_softmax
+from models.qagnn_conv import GraphFeatures, Norm, QAGNNConv
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Batch
+
+NODE_TYPES = 4
+_POOLING_HEADS = 2
+
+
+class QAGNN(nn.Module):
+    """Scores each graph of a batch, given the language model's vector for its question and choice.
+
+    A graph's first node is its context node. The batch has `edge_index` and `edge_type` (inverse edges
+    and self-loops included), `node_type`, `relevance`, `batch`, `ptr`, and `entity`, which is each node's
+    row of `entity_features`.
+    """
+
+    def __init__(
+        self,
+        *,
+        context_width: int,
+        feature_width: int,
+        edge_types: int,
+        width: int,
+        layers: int,
+        heads: int,
+        dropout: float,
+        norm: Norm,
+    ) -> None:
+        super().__init__()
+        self.embed_context = nn.Linear(context_width, width)
+        self.embed_entity = nn.Linear(feature_width, width)
+        self.embed_type = nn.Linear(NODE_TYPES, width // 2)
+        # The first layer of f_r, whose inputs are one-hot.
+        self.embed_edge_type = nn.Embedding(edge_types, width)
+        self.embed_end_types = nn.Embedding(2 * NODE_TYPES, width)
+        self.embed_relation = nn.Sequential(nn.ReLU(), nn.Linear(width, width))
+        self.frequencies: Tensor
+        self.register_buffer("frequencies", torch.logspace(-2, 4, width // 2, base=2), persistent=False)
+        self.embed_score = nn.Sequential(nn.Linear(width // 2, width // 2), nn.GELU())
+        self.convs = nn.ModuleList(QAGNNConv(width, heads, dropout, norm) for _ in range(layers))
+        self.pool = AttentionPool(context_width, width)
+        self.answer = nn.Sequential(
+            nn.Dropout(dropout), nn.Linear(context_width + 2 * width, width), nn.GELU(), nn.Linear(width, 1)
+        )
+
+    def forward(self, context: Tensor, graphs: "Batch") -> Tensor:
+        """[graphs] scores for `context` [graphs, context_width]."""
+        return self.forward_with_attention(context, graphs)[0]
+
+    def forward_with_attention(self, context: Tensor, graphs: "Batch") -> tuple[Tensor, list[Tensor]]:
+        """The scores, and each layer's attention [edges, heads]."""
+        context_nodes = graphs.ptr[:-1]
+        entities = self.embed_entity(graphs.entity_features.to(context.dtype))
+        x = entities.index_select(0, graphs.entity).index_copy(0, context_nodes, self.embed_context(context))
+        features = self.graph_features(graphs)
+        attention = []
+        for conv in self.convs:
+            x, layer_attention = conv(x, features)
+            attention.append(layer_attention)
+        pooled = self.pool(context, x, graphs.batch, context_nodes)
+        summary = torch.cat([context, x.index_select(0, context_nodes), pooled], 1)
+        return self.answer(summary).squeeze(1).to(context.dtype), attention
+
+    def graph_features(self, graphs: "Batch") -> GraphFeatures:
+        source_type, target_type = graphs.node_type[graphs.edge_index]
+        kinds, edge_kind = torch.unique(
+            (graphs.edge_type * NODE_TYPES + source_type) * NODE_TYPES + target_type, return_inverse=True
+        )
+        kind_source, kind_target = kinds // NODE_TYPES % NODE_TYPES, kinds % NODE_TYPES
+        relation = self.embed_relation(
+            self.embed_edge_type(kinds // NODE_TYPES**2)
+            + self.embed_end_types(kind_source)
+            + self.embed_end_types(NODE_TYPES + kind_target)
+        )
+        score = self.embed_score(torch.sin(graphs.relevance.unsqueeze(1) * self.frequencies))
+        node_type, kind_source_type = (
+            self.embed_type(one_hot(types, NODE_TYPES).to(self.frequencies.dtype))
+            for types in (graphs.node_type, kind_source)
+        )
+        return GraphFeatures(
+            graphs.edge_index, edge_kind, torch.cat([node_type, score], 1), relation, kind_source_type
+        )
+
+
+class AttentionPool(nn.Module):
+    """Pools each graph's entities with the context as the query. A graph without any pools to zero."""
+
+    def __init__(self, context_width: int, width: int) -> None:
+        super().__init__()
+        self.query = nn.Linear(context_width, width)
+        self.key_value = nn.Linear(width, 2 * width)
+
+    def forward(self, context: Tensor, x: Tensor, batch: Tensor, context_nodes: Tensor) -> Tensor:
+        graphs = context.size(0)
+        query = self.query(context).unflatten(1, (_POOLING_HEADS, -1))
+        key, value = self.key_value(x).unflatten(1, (2, _POOLING_HEADS, -1)).unbind(1)
+        score = (query.index_select(0, batch) * key).sum(-1) * key.size(-1) ** -0.5
+        # The context nodes go to a spare segment, which is dropped.
+        segment = batch.index_fill(0, context_nodes, graphs)
+        weighted = segment_softmax(score, segment, graphs + 1).unsqueeze(-1) * value
+        pooled = weighted.new_zeros(graphs + 1, *value.shape[1:]).index_add(0, segment, weighted)
+        return pooled[:graphs].flatten(1)
