@@ -9,8 +9,6 @@ from typing import Any
 from cypher.connection import Connection
 from cypher.errors import GraphError
 
-DEFAULT_SECONDS = 60.0
-DEFAULT_MAX_ROWS = 100_000
 # Plugins such as APOC read files and URLs from inside a read-only query, so only Neo4j's own may be called.
 _OWN_ROUTINES = re.compile(
     r"(db|date|datetime|duration|localdatetime|localtime|point|time|vector)\..*|dbms\.(components|info)", re.I
@@ -32,8 +30,8 @@ def run_query(
     parameters: dict[str, Any] | None = None,
     *,
     write: bool = False,
-    seconds: float = DEFAULT_SECONDS,
-    max_rows: int = DEFAULT_MAX_ROWS,
+    seconds: float,
+    max_rows: int,
 ) -> Result:
     """Run `query` in one transaction, which is rolled back if it passes either limit."""
     from neo4j.exceptions import Neo4jError

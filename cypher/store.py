@@ -38,8 +38,12 @@ class Store:
     folder: Path
 
     @property
+    def password_file(self) -> Path:
+        return self.folder / "password"
+
+    @property
     def password(self) -> str:
-        return (self.folder / "password").read_text()
+        return self.password_file.read_text()
 
     @property
     def log(self) -> Path:
@@ -67,8 +71,8 @@ class Store:
         self.folder.mkdir(mode=0o700, parents=True)
         self.write_settings({})
         password = secrets.token_hex(24)
-        (self.folder / "password").touch(mode=0o600)
-        (self.folder / "password").write_text(password)
+        self.password_file.touch(mode=0o600)
+        self.password_file.write_text(password)
         # Through an argument file, because other users can read a command line.
         arguments = self.folder / "arguments"
         arguments.write_text(f"org.neo4j.cli.AdminTool dbms set-initial-password {password}")

@@ -1,3 +1,3 @@
 MATCH (n:Entity)
-WHERE NOT n.id IS :: INTEGER NOT NULL
+WHERE valueType(n.id) <> 'INTEGER NOT NULL'
 RETURN count(n)

@@ -1,0 +1,76 @@
+"""Joins pruned subgraphs into one unpadded PyG batch of the paper's working graphs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch_geometric.data import Batch
+
+from retrieval.features import Features
+from retrieval.ragged import ListColumn, owners_of
+from retrieval.schema import FIRST_RELATION, SELF_LOOP, NodeType
+
+_COLUMNS = ("node_type", "relevance", "feature", "source", "target", "relation")
+
+
+class WorkingGraphs:
+    """Each subgraph with a context node in front, joined to the topics, and with inverse edges and loops."""
+
+    def __init__(
+        self, subgraphs: pa.Table, features: pa.Table, relations: Sequence[str], vocabulary: Sequence[str]
+    ) -> None:
+        """`relations` names the subgraphs' relations; edges of those not in `vocabulary` are left out."""
+        self._columns = {name: ListColumn(subgraphs[name]) for name in _COLUMNS}
+        self.features = Features(features)
+        types = {relation: FIRST_RELATION + 2 * place for place, relation in enumerate(vocabulary)}
+        self._edge_types = np.array([types.get(relation, -1) for relation in relations], np.int32)
+
+    def batch(self, rows: np.ndarray) -> Batch:
+        """`entity` is each node's row of `entity_features`; the context nodes' row is zeros."""
+        node_types, bounds = self._columns["node_type"].take(rows)
+        ptr = bounds + np.arange(len(bounds))
+        owners = owners_of(bounds)
+        entities = np.arange(len(node_types)) + owners + 1
+        feature_rows, entity = np.unique(self._columns["feature"].take(rows)[0], return_inverse=True)
+        blank = np.zeros((1, self.features.width), np.float16)
+
+        def with_context_nodes(values: np.ndarray, dtype: type) -> np.ndarray:
+            spread: np.ndarray = np.zeros(ptr[-1], dtype)
+            spread[entities] = values
+            return spread
+
+        is_topic = node_types != NodeType.BRIDGE
+        to_topics = np.stack([ptr[owners[is_topic]], entities[is_topic], 2 * node_types[is_topic] - 1])
+        edges = _with_inverses_and_loops(np.concatenate([to_topics, self._edges(rows, ptr)], axis=1), ptr[-1])
+        arrays = {
+            "node_type": with_context_nodes(node_types, np.int64),
+            "relevance": with_context_nodes(self._columns["relevance"].take(rows)[0], np.float32),
+            "entity": with_context_nodes(entity + 1, np.int64),
+            "entity_features": np.concatenate([blank, self.features.take(feature_rows)]),
+            "edge_index": edges[:2],
+            "edge_type": edges[2],
+            "batch": owners_of(ptr),
+            "ptr": ptr,
+        }
+        return Batch(
+            num_nodes=int(ptr[-1]), **{name: torch.from_numpy(array) for name, array in arrays.items()}
+        )
+
+    def _edges(self, rows: np.ndarray, ptr: np.ndarray) -> np.ndarray:
+        """[3, edges]: source, target and type."""
+        relations, bounds = self._columns["relation"].take(rows)
+        shift = np.repeat(ptr[:-1] + 1, np.diff(bounds))
+        source, target = (self._columns[end].take(rows)[0] + shift for end in ("source", "target"))
+        edges = np.stack([source, target, self._edge_types[relations]])
+        return edges if (edges[2] >= 0).all() else edges[:, edges[2] >= 0]
+
+
+def _with_inverses_and_loops(edges: np.ndarray, nodes: int) -> np.ndarray:
+    count = edges.shape[1]
+    complete = np.empty((3, 2 * count + nodes), np.int64)
+    forward, inverse, loops = np.split(complete, [count, 2 * count], axis=1)
+    forward[:] = edges
+    inverse[0], inverse[1], inverse[2] = edges[1], edges[0], edges[2] + 1
+    loops[:2], loops[2] = np.arange(nodes), SELF_LOOP
+    return complete

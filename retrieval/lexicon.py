@@ -1,0 +1,58 @@
+"""The sorted table of a graph's names and aliases in which the linker looks phrases up."""
+
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+
+from cypher.connection import Connection
+from retrieval.words import lemma, needs_capitals, split_words
+
+LONGEST_NAME_WORDS = 40
+_PAGE = 50_000
+_SCHEMA = pl.Schema(
+    {
+        "lemmas": pl.String,
+        "is_alias": pl.Boolean,
+        "entity": pl.Int64,
+        # Lower case, unless the name is only to be linked in capitals.
+        "spelling": pl.String,
+        "needs_capitals": pl.Boolean,
+    }
+)
+
+
+def write_lexicon(connection: Connection, path: Path) -> None:
+    pages = [pl.DataFrame(schema=_SCHEMA)]
+    after = -(2**63)
+    while entities := connection.read("entity_names_page", after=after, size=_PAGE)[0][0]:
+        after = entities[-1][0]
+        rows = [
+            _row(words, position > 0, entity)
+            for entity, *names in entities
+            for position, words in enumerate(map(split_words, names))
+            if 0 < len(words) <= LONGEST_NAME_WORDS
+        ]
+        pages.append(pl.DataFrame(rows, schema=_SCHEMA, orient="row"))
+    lexicon = pl.concat(pages)
+    # In a graph that writes all its names in capitals, they mark no abbreviation.
+    if lexicon.select(_is_upper("spelling").mean() > 0.5).item():
+        lexicon = lexicon.with_columns(needs_capitals=False)
+    spelling = pl.col("spelling")
+    lexicon = lexicon.with_columns(
+        pl.when("needs_capitals").then(spelling).otherwise(spelling.str.to_lowercase())
+    )
+    lexicon.sort(_SCHEMA.names()).write_ipc(path, record_batch_size=max(1, lexicon.height))
+
+
+def read_lexicon(path: Path) -> pl.DataFrame:
+    """Memory-mapped, so that only the pages which a search touches are read."""
+    return pl.DataFrame(pa.ipc.open_file(pa.memory_map(str(path))).read_all())
+
+
+def _row(words: list[str], is_alias: bool, entity: int) -> tuple[str, bool, int, str, bool]:
+    return " ".join(map(lemma, words)), is_alias, entity, " ".join(words), needs_capitals(words)
+
+
+def _is_upper(column: str) -> pl.Expr:
+    return pl.col(column).str.contains(r"\p{Lu}") & ~pl.col(column).str.contains(r"\p{Ll}")
