@@ -1,0 +1,59 @@
+import json
+from typing import Any
+
+import click
+
+from pipeline.cli.options import chosen_graph, format_option, graph_option, key_values, uri_option
+from pipeline.cli.output import print_csv, print_json, print_table
+
+
+@click.command()
+@click.argument("query")
+@graph_option
+@uri_option
+@click.option(
+    "--param",
+    "parameters",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=key_values,
+    help="The value of $KEY: JSON if it reads as JSON, otherwise text.",
+)
+@format_option("table", "json", "csv")
+@click.option("--write", is_flag=True, help="Allow the query to change the graph.")
+@click.option(
+    "--timeout", type=click.FloatRange(0.001, 1e9), default=60, show_default=True, metavar="SECONDS"
+)
+@click.option("--max-rows", type=click.IntRange(min=1), default=100_000, show_default=True, metavar="N")
+def cypher(
+    query: str,
+    graph: str | None,
+    uri: str | None,
+    parameters: dict[str, str],
+    output_format: str,
+    write: bool,
+    timeout: float,
+    max_rows: int,
+) -> None:
+    """Run a Cypher query, read-only unless --write is given."""
+    from cypher.adhoc import run_query
+
+    values = {key: _parameter(text) for key, text in parameters.items()}
+    with chosen_graph(graph, uri).connect() as connection:
+        result = run_query(connection, query, values, write=write, seconds=timeout, max_rows=max_rows)
+    if output_format == "json":
+        print_json([dict(zip(result.columns, row, strict=True)) for row in result.rows])
+    elif result.columns:
+        (print_csv if output_format == "csv" else print_table)(result.columns, result.rows)
+    for change, count in result.changes.items():
+        click.echo(f"{change.replace('_', ' ')}: {count}", err=True)
+
+
+def _parameter(text: str) -> Any:
+    def whole_number(digits: str) -> int | str:
+        return int(digits) if abs(int(digits)) < 2**63 else digits
+
+    try:
+        return json.loads(text, parse_int=whole_number, parse_constant=str)
+    except ValueError:
+        return text

@@ -1,0 +1,39 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from cypher.graph import Graph
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+uri_option = click.option(
+    "--uri",
+    metavar="URI",
+    help="Your own Neo4j server. Set NEO4J_USERNAME, NEO4J_PASSWORD and, if need be, NEO4J_DATABASE.",
+)
+graph_option = click.option("--graph", metavar="NAME", help="A graph from `pipeline db list`.")
+
+
+def format_option(*formats: str) -> Callable[[Command], Command]:
+    return click.option(
+        "--format", "output_format", type=click.Choice(formats), default=formats[0], show_default=True
+    )
+
+
+def key_values(_context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    for pair in pairs:
+        if "=" not in pair:
+            raise click.BadParameter(f"{pair!r} is not KEY=VALUE.")
+    return {key.strip(): value for key, _, value in (pair.partition("=") for pair in pairs)}
+
+
+def chosen_graph(name: str | None, uri: str | None) -> "Graph":
+    from pipeline.graphs import find_graph
+
+    if name is None and uri is None:
+        raise click.UsageError("Give --graph or --uri.")
+    return find_graph(name or "", uri)

@@ -1,0 +1,56 @@
+"""Prints results. Text from a graph or a file stays text: it cannot steer a terminal or a spreadsheet."""
+
+import csv
+import json
+import math
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import click
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]*$)")
+_WIDEST_PADDING = 60
+
+
+def printable(text: str, keep: str = "") -> str:
+    return _CONTROL.sub(lambda match: match[0] if match[0] in keep else ascii(match[0])[1:-1], text)
+
+
+def print_json(value: Any) -> None:
+    text = json.dumps(_finite(value), indent=2, ensure_ascii=False)
+    click.echo(_CONTROL.sub(lambda match: "\n" if match[0] == "\n" else f"\\u{ord(match[0]):04x}", text))
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    cells = [[printable(_cell(value)) for value in row] for row in (columns, *rows)]
+    widths = [min(max(map(len, column)), _WIDEST_PADDING) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+    click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+
+
+def print_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """A text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    for row in (columns, *rows):
+        cells = [
+            f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else _cell(value) for value in row
+        ]
+        writer.writerow([printable(cell, keep="\n\t") for cell in cells] if sys.stdout.isatty() else cells)
+
+
+def _cell(value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

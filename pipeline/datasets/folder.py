@@ -1,0 +1,37 @@
+"""A user's own questions: a folder with `train`, `dev` and `test` as JSONL or CSV."""
+
+import re
+from pathlib import Path
+
+from ingest.errors import InputError
+from pipeline.datasets.parsing import read_questions
+from pipeline.datasets.questions import Question, QuestionSet, cut_dev
+
+_NAMES = {"train": "train", "dev": "dev|val|valid|validation", "test": "test"}
+
+
+def split_files(folder: Path) -> dict[str, Path]:
+    files = {}
+    for split, names in _NAMES.items():
+        pattern = re.compile(rf"({names})\.(jsonl|json|csv|tsv)(\.(gz|bz2|xz|zst))?", re.IGNORECASE)
+        found = sorted(path for path in folder.iterdir() if pattern.fullmatch(path.name))
+        if len(found) > 1:
+            raise InputError(f"{folder}: both {found[0].name} and {found[1].name} are there. Keep one.")
+        if found:
+            files[split] = found[0]
+    return files
+
+
+def load_folder(folder: Path) -> QuestionSet:
+    files = split_files(folder)
+    if "train" not in files:
+        raise InputError(f"{folder}: a folder of questions needs train.jsonl or train.csv.")
+    splits: dict[str, list[Question]] = {split: read_questions(path) for split, path in files.items()}
+    for split, questions in splits.items():
+        if split != "test" and questions[0].answers is None:
+            raise InputError(f"{files[split]}: these questions need an `answer` (or `answers`).")
+        if bool(questions[0].choices) != bool(splits["train"][0].choices):
+            raise InputError(f"{files[split]}: only one of this file and {files['train'].name} has choices.")
+    if "dev" not in splits:
+        splits = cut_dev(splits.pop("train")) | splits
+    return QuestionSet(folder.resolve().name, splits)

@@ -1,0 +1,98 @@
+"""Questions, and sets of them."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from pipeline.cache import digest
+from pipeline.errors import PipelineError
+
+LONGEST_QUESTION = 20_000
+MOST_CHOICES = 26
+_LABELS = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+
+
+@dataclass(frozen=True)
+class Question:
+    id: str
+    text: str
+    # Empty for an open question.
+    choices: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+    # The names of an open question's topic entities, where they are given.
+    topics: tuple[str, ...] = ()
+    # The right choice's label, or the right names. None where they are not known.
+    answers: tuple[str, ...] | None = None
+    # Slices of the set that the report scores apart.
+    tags: tuple[str, ...] = ()
+
+    @classmethod
+    def checked(
+        cls,
+        id: str,
+        text: str,
+        choices: Sequence[str] = (),
+        labels: Sequence[str] = (),
+        topics: Sequence[str] = (),
+    ) -> Self:
+        """A question from a user, with choices labelled A, B, ... unless they have labels of their own."""
+        if not text.strip():
+            raise PipelineError("the question is empty.")
+        if len(text) + sum(map(len, choices)) > LONGEST_QUESTION:
+            raise PipelineError(
+                f"a question with its choices may have up to {LONGEST_QUESTION:,} characters."
+            )
+        if len(choices) == 1 or len(choices) > MOST_CHOICES:
+            raise PipelineError(f"a question needs 2 to {MOST_CHOICES} choices, not {len(choices)}.")
+        if not all(map(str.strip, choices)):
+            raise PipelineError("a choice is empty.")
+        if len(set(labels)) < len(labels):
+            raise PipelineError("two choices have the same label.")
+        return cls(id, text, tuple(choices), tuple(labels or _LABELS[: len(choices)]), tuple(topics))
+
+    def without_answers(self) -> Self:
+        return replace(self, answers=None, tags=())
+
+
+@dataclass(frozen=True)
+class QuestionSet:
+    name: str
+    # "train" and "dev", and "test" where there is one.
+    splits: dict[str, list[Question]]
+    default_graph: str | None = None
+
+    def limited(self, count: int | None) -> Self:
+        return replace(self, splits={split: questions[:count] for split, questions in self.splits.items()})
+
+    def repeated_from_train(self) -> dict[str, int]:
+        """How many questions of each other split are in train too, choices and all."""
+
+        def content(question: Question) -> tuple[str, ...]:
+            return " ".join(question.text.casefold().split()), *sorted(map(str.casefold, question.choices))
+
+        seen = set(map(content, self.splits["train"]))
+        others = {split: questions for split, questions in self.splits.items() if split != "train"}
+        return {split: sum(content(q) in seen for q in questions) for split, questions in others.items()}
+
+
+def input_digest(questions: Sequence[Question]) -> str:
+    """Of all that retrieval and a model may see."""
+    return digest([(question.text, question.choices, question.topics) for question in questions])
+
+
+def full_digest(questions: Sequence[Question]) -> str:
+    return digest([vars(question) for question in questions])
+
+
+def cut_dev(train: Sequence[Question], size: int | None = None) -> dict[str, list[Question]]:
+    """Set `size` questions, by default a tenth, aside as dev. The choice is the same on every run."""
+    if len(train) < 2:
+        raise PipelineError("A set without dev questions needs at least two training questions.")
+    # Only `random()` is promised to stay the same between Python versions.
+    draw = random.Random(0).random
+    dev = set(sorted(range(len(train)), key=lambda _: draw())[: size or max(1, len(train) // 10)])
+    return {
+        "train": [question for place, question in enumerate(train) if place not in dev],
+        "dev": [train[place] for place in sorted(dev)],
+    }

@@ -1,0 +1,13 @@
+import difflib
+from collections.abc import Iterable
+
+
+class PipelineError(Exception):
+    """A run cannot go on. The message is written for the user."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that names the nearest of `known`, or else all of them."""
+    known = sorted(known)
+    nearest = difflib.get_close_matches(name, known, n=1)
+    return f"Did you mean {nearest[0]}?" if nearest else f"Choose from {', '.join(known)}."

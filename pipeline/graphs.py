@@ -1,0 +1,66 @@
+"""Finds a graph by name or address, and knows where the built-in ones are published."""
+
+from pathlib import Path
+
+from cypher.graph import Graph
+from cypher.managed import ManagedGraph
+from pipeline.downloads import QAGNN_DATA, Published, find_local
+from pipeline.locations import home
+
+SAMPLE_FOLDER = Path(__file__).parent / "datasets" / "sample"
+_ROG = (
+    "https://huggingface.co/datasets/rmanluo/RoG-webqsp/resolve/c0632533135a06f8c5d536b420deec5fcb5c58f3/data"
+)
+PUBLISHED_GRAPHS = {
+    "conceptnet": [
+        Published(
+            "conceptnet",
+            "https://s3.amazonaws.com/conceptnet/downloads/2019/edges/conceptnet-assertions-5.7.0.csv.gz",
+            "accd65fe94038584295574ddc26e1500c1919c8c4532bf771811cafd0948af7e",
+            alternatives=("conceptnet-assertions-5.6.0.csv.gz", "conceptnet-en.csv.gz"),
+        )
+    ],
+    "ddb": [
+        Published("ddb", f"{QAGNN_DATA}/ddb/{name}", sha256)
+        for name, sha256 in {
+            "ddb_names.json": "6180b3c09defd09facafe5c2e6a4fbc3ee7be87a43e52721a4d06b55b6cf2681",
+            "ddb_relas.json": "07458eb91a0eea6b90eb151da0ccd9643f8c3ae51d8517dcce57d2acc93abd4d",
+            "ddb_to_umls_cui.txt": "dd324d1a847047d53f6e6042206db325d113981eed4ebc047da344953549d7af",
+        }.items()
+    ],
+    "freebase": [
+        Published("freebase", f"{_ROG}/{shard}.parquet", None)
+        for shard in (
+            "train-00000-of-00002-d810a36ed97bc2cc",
+            "train-00001-of-00002-e53244e71082a392",
+            "validation-00000-of-00001-6ee6adc5b154643a",
+            "test-00000-of-00002-9ee8d68f7d951e1f",
+            "test-00001-of-00002-773a7b8213e159f5",
+        )
+    ],
+}
+# Graphs that ship in the package, as triples.
+PACKAGED_GRAPHS = {"sample": SAMPLE_FOLDER / "graph.csv"}
+
+
+def find_graph(name: str, uri: str | None = None) -> Graph:
+    if uri is None:
+        return ManagedGraph(home(), name)
+    from cypher.external import ExternalGraph
+
+    return ExternalGraph(uri)
+
+
+def local_files(source: str) -> list[Path] | None:
+    """A built-in graph's files, if all are on this machine."""
+    if source in PACKAGED_GRAPHS:
+        return [PACKAGED_GRAPHS[source]]
+    if source == "freebase" and (triples := find_local("freebase", "triples.tsv.gz")):
+        return [triples]
+    files = [path for published in PUBLISHED_GRAPHS[source] if (path := published.find())]
+    return files if len(files) == len(PUBLISHED_GRAPHS[source]) else None
+
+
+def published_files(source: str) -> list[Path]:
+    """A built-in graph's files, downloaded if need be."""
+    return local_files(source) or [published.fetch() for published in PUBLISHED_GRAPHS[source]]

@@ -1,0 +1,54 @@
+"""A graph opened for retrieval. Nothing connects, or even imports the driver, until it is needed."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from cypher.graph import Graph, number_new_entities
+from pipeline import cache
+
+if TYPE_CHECKING:
+    from retrieval.linking import Linker
+    from retrieval.neighbours import Neighbours
+
+
+class GraphSession:
+    """What it fetches it remembers, so after an edit to the graph a new session is needed."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.info = graph.info()
+        self.connection = graph.connect()
+        # Numbering is itself a write, so it has to come before the fingerprint is taken.
+        if graph.last_edit() is not None and not cache.find("lexicon", graph.fingerprint()):
+            number_new_entities(self.connection)
+        self.fingerprint = graph.fingerprint()
+
+    @cached_property
+    def linker(self) -> "Linker":
+        from retrieval.lexicon import read_lexicon, write_lexicon
+        from retrieval.linking import Linker
+
+        def build(folder: Path) -> dict[str, Any]:
+            write_lexicon(self.connection, folder / "lexicon.arrow")
+            return {}
+
+        return Linker(read_lexicon(cache.cached("lexicon", self.fingerprint, build).folder / "lexicon.arrow"))
+
+    @cached_property
+    def neighbours(self) -> "Neighbours":
+        from retrieval.neighbours import Neighbours
+
+        return Neighbours(self.connection, self.info)
+
+    def is_current(self) -> bool:
+        return self.graph.fingerprint() == self.fingerprint
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

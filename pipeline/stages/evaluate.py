@@ -1,0 +1,74 @@
+"""Predicts a split with a stored model, and scores it where the answers are known."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pipeline.cache import Output, cached
+from pipeline.datasets.questions import Question, full_digest
+from pipeline.recipes.schema import Recipe
+from pipeline.tasks.base import Learner, Task
+
+PREDICTIONS = "predictions.jsonl"
+WEIGHTS_DIGEST = "weights.sha256"
+_EXPLAINED = 3
+
+
+class Evaluation:
+    def __init__(self, task: Task, recipe: Recipe, model_folder: Path) -> None:
+        self._task, self._recipe, self._model_folder = task, recipe, model_folder
+
+    @cached_property
+    def _model_key(self) -> str:
+        # Of the weights themselves: on a GPU, training twice with one seed gives two models.
+        return (self._model_folder / WEIGHTS_DIGEST).read_text()
+
+    @cached_property
+    def learner(self) -> Learner[Any, Any]:
+        from pipeline.training.checkpoints import load_learner
+
+        return load_learner(self._task, self._recipe, self._model_folder)
+
+    def evaluate(self, questions: Sequence[Question], pruned: Output) -> Output:
+        """The summary has `metrics`, `intervals`, `slices`, `coverage` and explained `examples`."""
+        inputs = {"model": self._model_key, "pruned": pruned.key, "questions": full_digest(questions)}
+        return cached("evaluate", inputs, lambda folder: self._build(folder, questions, pruned))
+
+    def _build(self, folder: Path, questions: Sequence[Question], pruned: Output) -> dict[str, Any]:
+        from pipeline.report.statistics import summarise
+        from pipeline.shards import read_tables
+        from pipeline.training.inference import explain, score_all
+
+        tables = read_tables(pruned.folder)
+        examples = self.learner.examples([question.without_answers() for question in questions], tables)
+        predictions = self.learner.predict(examples, score_all(self.learner, examples, len(questions)))
+        records = [self._record(*pair) for pair in zip(questions, predictions, strict=True)]
+        with (folder / PREDICTIONS).open("w", encoding="utf-8") as file:
+            file.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+        explained = [
+            records[row]
+            | {"explanation": asdict(explain(self.learner, examples, row, predictions[row]).brief())}
+            for row in self._rows_to_explain(records)
+        ]
+        coverage = {"questions": len(questions)} | self._task.coverage(questions, tables)
+        return summarise(records) | {"coverage": coverage, "examples": explained}
+
+    def _record(self, question: Question, prediction: dict[str, Any]) -> dict[str, Any]:
+        record = {"id": question.id, "question": question.text} | prediction
+        if question.choices:
+            record["choices"] = dict(zip(question.labels, question.choices, strict=True))
+        if question.answers is not None:
+            record["answer"] = question.answers[0] if question.choices else list(question.answers)
+            record["scores"] = self._task.score(question, prediction)
+            record["slices"] = self._task.slices(question, prediction)
+        return record
+
+    def _rows_to_explain(self, records: list[dict[str, Any]]) -> list[int]:
+        """The first few that are right and the first few that are wrong, so nothing is cherry-picked."""
+        scores = [record.get("scores", {}).get(self._task.main_metric, 0) for record in records]
+        right = [row for row, score in enumerate(scores) if score >= 0.5]
+        wrong = [row for row, score in enumerate(scores) if score < 0.5]
+        return right[:_EXPLAINED] + wrong[:_EXPLAINED]

@@ -1,0 +1,55 @@
+"""Makes sure that a run's graph is there, ingesting a built-in one by itself."""
+
+import json
+import logging
+from pathlib import Path
+
+from filelock import FileLock
+
+from cypher.graph import Graph
+from pipeline.cache import digest, file_digest
+from pipeline.graphs import PACKAGED_GRAPHS, PUBLISHED_GRAPHS, local_files, published_files
+from pipeline.locations import home
+
+log = logging.getLogger(__name__)
+
+
+def ensure_graph(graph: Graph, name: str) -> bool:
+    """Whether it had to be ingested. Only a graph that a run ingested, and nobody edited, is replaced."""
+    if name not in PUBLISHED_GRAPHS and name not in PACKAGED_GRAPHS:
+        return False
+    record = home() / "cache" / "ingest" / f"{digest([graph.name, name])}.json"
+    record.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(record.with_suffix(".lock")):
+        exists = graph.exists()
+        if exists and not _has_new_files(graph, name, record):
+            return False
+        from ingest.sources import ingest
+
+        files = published_files(name)
+        log.info("ingest: %s from %s", name, ", ".join(path.name for path in files))
+        ingest(graph, "triples" if name in PACKAGED_GRAPHS else name, files, replace=exists)
+        record.write_text(json.dumps({"fingerprint": graph.fingerprint(), "stamps": _stamps(files)}))
+        return True
+
+
+def _has_new_files(graph: Graph, name: str, record: Path) -> bool:
+    try:
+        ingested = json.loads(record.read_text())
+    except (FileNotFoundError, ValueError):
+        return False
+    files = local_files(name)
+    if files is None or _stamps(files) == ingested["stamps"]:
+        return False
+    if set(map(file_digest, files)) == {file["sha256"] for file in graph.info().files}:
+        record.write_text(json.dumps(ingested | {"stamps": _stamps(files)}))
+        return False
+    if graph.fingerprint() != ingested["fingerprint"]:
+        log.warning("The files of %s have changed, but so has the graph, so it is used as it is.", name)
+        return False
+    return True
+
+
+def _stamps(files: list[Path]) -> list[list[int]]:
+    """Spares hashing files that nobody has touched."""
+    return [[path.stat().st_size, path.stat().st_mtime_ns] for path in files]

@@ -1,0 +1,110 @@
+"""What differs between kinds of question. Stages, the trainer and reports know only these two classes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+
+from pipeline.answers import Explanation
+from pipeline.datasets.questions import Question
+from pipeline.recipes.schema import Recipe
+
+if TYPE_CHECKING:
+    import numpy as np
+    import torch
+
+    from pipeline.session import GraphSession
+    from pipeline.shards import Pieces, Tables
+
+Examples = TypeVar("Examples")
+Batch = TypeVar("Batch")
+# JSON fields for one question. `prediction` is its choice's label or a list of names, and `probabilities`
+# maps labels or names to numbers.
+Prediction = dict[str, Any]
+
+
+class Task(ABC):
+    """Importing a task loads neither torch nor the driver, so a cached run stays quick."""
+
+    name: str
+    # Each model's "module:class". The first is the default.
+    models: dict[str, str]
+    # The key of `score` that chooses the model on dev.
+    main_metric: str
+
+    @abstractmethod
+    def settings(self, stage: str, recipe: Recipe) -> Any:
+        """As JSON, the part of `recipe` that "retrieve", "prune" or "train" depends on."""
+
+    @abstractmethod
+    def retrieve(self, graph: "GraphSession", recipe: Recipe, questions: Sequence[Question]) -> "Pieces":
+        """`questions` come without their answers, here and in pruning."""
+
+    @abstractmethod
+    def pruner(self, recipe: Recipe) -> Callable[[Sequence[Question], "Tables"], "Pieces"]:
+        """Loads what pruning needs. The result turns retrieved tables into all that a learner reads."""
+
+    @abstractmethod
+    def coverage(self, questions: Sequence[Question], pruned: "Tables") -> dict[str, float]:
+        """For the report: how well the graph covers the questions."""
+
+    @abstractmethod
+    def learner(self) -> type["Learner[Any, Any]"]: ...
+
+    @abstractmethod
+    def score(self, question: Question, prediction: Prediction) -> dict[str, float]:
+        """Numbers from 0 to 1, whose means over questions are the metrics."""
+
+    def slices(self, question: Question, prediction: Prediction) -> list[str]:
+        """The groups of questions, scored apart, that this one is in."""
+        return list(question.tags)
+
+
+class Learner(ABC, Generic[Examples, Batch]):
+    """A model, with the way to feed it and to read its scores."""
+
+    model: "torch.nn.Module"
+    # The part of `model` that learns at `train.encoder_learning_rate`, if any.
+    encoder: "torch.nn.Module | None" = None
+
+    @classmethod
+    @abstractmethod
+    def create(cls, recipe: Recipe, questions: Sequence[Question], pruned: "Tables") -> Self:
+        """A new model for this training split."""
+
+    @classmethod
+    @abstractmethod
+    def from_description(cls, recipe: Recipe, folder: Path) -> Self:
+        """The model that `describe` saved, before its weights are loaded."""
+
+    @abstractmethod
+    def describe(self, folder: Path) -> None:
+        """Save all that is needed to rebuild the model, apart from its `state_dict`."""
+
+    @abstractmethod
+    def examples(self, questions: Sequence[Question], pruned: "Tables") -> Examples: ...
+
+    @abstractmethod
+    def batch(self, examples: Examples, rows: "np.ndarray", rng: "np.random.Generator | None") -> Batch:
+        """The questions at `rows`, on the CPU. `rng` is given for training, and None for scoring."""
+
+    @abstractmethod
+    def loss(self, batch: Batch) -> "torch.Tensor":
+        """Summed over the batch's questions."""
+
+    @abstractmethod
+    def scores(self, batch: Batch) -> list[Any]:
+        """For each question, what `predict` needs."""
+
+    def tune(self, examples: Examples, scores: list[Any]) -> None:
+        """Fit a decision rule on dev, before `predict`. It is kept in a buffer of `model`."""
+
+    @abstractmethod
+    def predict(self, examples: Examples, scores: list[Any]) -> list[Prediction]: ...
+
+    @abstractmethod
+    def explain(self, examples: Examples, row: int, prediction: Prediction) -> Explanation: ...
+
+    @property
+    def device(self) -> "torch.device":
+        return next(self.model.parameters()).device

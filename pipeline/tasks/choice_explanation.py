@@ -1,0 +1,82 @@
+"""Reads QA-GNN's reasoning off its attention by best-first search (section 4.6.2 of the paper)."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from pipeline.answers import Edge, Explanation, Node
+from retrieval.schema import FIRST_RELATION, MOST_HOPS, NodeType
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Batch
+
+_MOST_CHAINS = 3
+_ROLES: dict[int, Literal["topic", "answer", "bridge"]] = {
+    NodeType.QUESTION: "topic",
+    NodeType.ANSWER: "answer",
+    NodeType.BRIDGE: "bridge",
+}
+# From each node: the attention that it pays along an edge, the node at its other end, and the edge.
+_Steps = dict[int, list[tuple[float, int, Edge]]]
+
+
+def explain_subgraph(
+    subgraph: dict[str, list[Any]], graph: "Batch", attention: np.ndarray | None, relations: Sequence[str]
+) -> Explanation:
+    """`graph` is the working graph of `subgraph`, and `attention` has a number for each of its edges."""
+    columns = (subgraph[name] for name in ("entity", "name", "node_type", "relevance"))
+    nodes = [Node(id, name, _ROLES[kind], score) for id, name, kind, score in zip(*columns, strict=True)]
+    linked = [node.name for node in nodes if node.role != "bridge"]
+    if attention is None:
+        return Explanation(linked, [node for node in nodes if node.role != "bridge"], [])
+
+    from_context: dict[int, float] = {}
+    paid: dict[tuple[int, int, int], float] = {}
+    for source, target, kind, weight in zip(
+        *(graph.edge_index - 1).tolist(), graph.edge_type.tolist(), attention.tolist(), strict=True
+    ):
+        if kind >= FIRST_RELATION:
+            paid[source, kind - FIRST_RELATION, target] = weight
+        elif source < 0 <= target and nodes[target].role == "topic":
+            from_context[target] = weight
+
+    edges = []
+    steps: _Steps = defaultdict(list)
+    for (source, kind, target), forward in paid.items():
+        if kind % 2 == 0:
+            backward = paid[target, kind + 1, source]
+            edge = Edge(nodes[source].id, relations[kind // 2], nodes[target].id, max(forward, backward))
+            edges.append(edge)
+            steps[source].append((forward, target, edge))
+            steps[target].append((backward, source, edge))
+    return Explanation(
+        linked, nodes, edges, list(islice(_best_first(nodes, from_context, steps), _MOST_CHAINS))
+    )
+
+
+def _best_first(nodes: Sequence[Node], from_context: dict[int, float], steps: _Steps) -> Iterator[list[Edge]]:
+    """Simple paths from a question topic to an answer topic, by falling product of attention."""
+    frontier: list[tuple[float, int, list[int], list[Edge]]] = [
+        (-weight, topic, [topic], []) for topic, weight in from_context.items()
+    ]
+    heapq.heapify(frontier)
+    pushed = len(nodes)
+    expansions: dict[int, int] = defaultdict(int)
+    while frontier:
+        cost, _, walk, chain = heapq.heappop(frontier)
+        if nodes[walk[-1]].role == "answer":
+            yield chain
+            continue
+        # The best few chains pass through no node more often than there are chains.
+        expansions[walk[-1]] += 1
+        if len(chain) == MOST_HOPS or expansions[walk[-1]] > _MOST_CHAINS:
+            continue
+        for weight, following, edge in steps[walk[-1]]:
+            # A walk through another question topic would only repeat that topic's own chain.
+            if following not in walk and nodes[following].role != "topic":
+                pushed += 1
+                heapq.heappush(frontier, (cost * weight, pushed, [*walk, following], [*chain, edge]))
