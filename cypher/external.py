@@ -83,7 +83,7 @@ class ExternalGraph(Graph):
             foreign = connection.read("external_foreign_nodes")[0][0]
         if foreign:
             raise GraphError(
-                f"{self.name} holds {foreign:,} node(s) that the pipeline did not write, and is left as it is. "
+                f"{self.name} holds {foreign:,} node(s) that the pipeline did not write. "
                 "Use an empty database, or copy this one with `pipeline ingest neo4j`."
             )
 

@@ -77,8 +77,7 @@ def find_header(path: Path, required: Sequence[Column]) -> Layout:
                 raise InputError.at(path, number, "the rows above this header look like data.")
             while not names[-1]:
                 names.pop()
-            spaced = 0 < line.count(separator) == line.count(f"{separator} ")
-            return Layout(separator, names, wanted, number, spaced)
+            return Layout(separator, names, wanted, number, _is_spaced(line, separator))
     first = next((line.strip() for line in head if line.strip()), None)
     if first is None:
         raise InputError(f"{path}: the file is empty.")
@@ -91,7 +90,8 @@ def given_header(path: Path, header: Sequence[str], required: Sequence[Column]) 
     wanted = [_accepted(column)[0] for column in required]
     if any(names.count(name) != 1 for name in [*wanted, *filter(None, names)]):
         raise InputError(f"The header given for {path} must name {', '.join(wanted)}, and no column twice.")
-    return Layout(first_row(path, len(names))[1], names, wanted)
+    separator = first_row(path, len(names))[1]
+    return Layout(separator, names, wanted, space_after_separator=_is_spaced("".join(_head(path)), separator))
 
 
 def first_row(path: Path, least_cells: int) -> tuple[int, str, list[str]]:
@@ -142,7 +142,8 @@ def _rows(path: Path, layout: Layout, quoting: bool | None) -> Iterator[tuple[in
         strict=True,
     )
     width = len(layout.names)
-    least = max(map(layout.names.index, layout.required), default=0) + 1
+    # A row may stop short after its required cells, but a lone cell is more likely a stray line.
+    least = max(1, *map(layout.names.index, layout.required)) + 1
     line = layout.header_line + 1
     try:
         for cells in reader:
@@ -167,6 +168,10 @@ def _tsv_is_quoted(path: Path) -> bool:
         return False
     all_quoted = any(line.strip() and not _QUOTED_CELL.sub("", line).strip() for line in _head(path))
     return all_quoted or any(re.search('[\t\r\n",]', cell[1]) for cell in _QUOTED_CELL.finditer(text))
+
+
+def _is_spaced(text: str, separator: str) -> bool:
+    return 0 < text.count(separator) == text.count(f"{separator} ")
 
 
 def _lines(path: Path) -> Iterator[str]:

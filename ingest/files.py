@@ -119,11 +119,12 @@ def line_batches(path: Path) -> Iterator[pl.DataFrame]:
     for block in _blocks(path):
         _check_last_line(path, line, block)
         try:
-            lines = pl.read_lines(block, name="text", row_index_name=LINE, row_index_offset=line)
+            # Without a blank line in front, Polars takes text such as "x^2" for a compressed stream.
+            lines = pl.read_lines(b"\n" + block, name="text", row_index_name=LINE, row_index_offset=line - 1)
         except pl.exceptions.ComputeError:
             _decode(path, line, block)
             raise
-        line += lines.height
+        line += lines.height - 1
         yield lines.filter(pl.col("text").str.strip_chars_start() != "")
 
 

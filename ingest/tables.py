@@ -41,7 +41,7 @@ class GraphTables:
         for nodes in self.nodes.iter_slices(100_000):
             digest.update(nodes.write_ndjson().encode())
         for column in self.edges:
-            digest.update(column.to_physical().to_numpy().astype("<u4"))
+            digest.update(column.to_physical().to_numpy().astype("<u4").data)
         return digest.hexdigest()
 
 

@@ -15,7 +15,7 @@ from ingest.tables import ENDS, TEXT_LIST, TRIPLE, GraphBuilder
 
 DEEPEST_XML = 64
 _NAMESPACES = {"": "http://www.drugbank.ca"}
-_NODE = {"key": pl.String, "name": pl.String, "aliases": TEXT_LIST, "type": pl.String, "code": pl.String}
+_NODE = pl.Schema({"key": str, "name": str, "aliases": TEXT_LIST, "type": str, "code": str})
 _EDGE = dict.fromkeys(TRIPLE, pl.String)
 
 
@@ -51,7 +51,7 @@ def add_drugbank(
     enriched = concepts.filter(pl.col("added").is_not_null()).with_columns(pl.concat_list("aliases", "added"))
     own = nodes.filter(pl.col("cui").is_null()).select("key", "name", "aliases", types=pl.concat_list("type"))
     changed = pl.concat([enriched.drop("added"), own], how="diagonal")
-    changed = changed.with_columns(pl.col("aliases").list.set_difference(pl.concat_list("name")))
+    changed = changed.with_columns(pl.col("aliases").list.set_difference(pl.concat_list("name")).list.sort())
     return pl.concat([concepts.filter(pl.col("added").is_null()).drop("added"), changed], how="diagonal")
 
 

@@ -42,6 +42,8 @@ def read(inputs: Sequence[str | Path], *, topics: Sequence[str] = ()) -> GraphTa
 def _tsv_rows(path: Path) -> Iterator[pl.DataFrame]:
     for lines in line_batches(path):
         rows = split_fields(path, lines, "\t", TRIPLE)
+        quoted = pl.col("relation").str.starts_with('"')
+        require(path, rows, ~quoted, "the cells are quoted, but in this format a quote is part of the name.")
         is_header = (pl.col(LINE) == 1) & pl.col("relation").str.contains("(?i)^(relation|predicate)$")
         yield rows.filter(~is_header)
 

@@ -76,7 +76,7 @@ def _nodes(records: "neo4j.Result", name_property: str, builder: GraphBuilder) -
 
 
 def _storable(properties: dict[str, Any], builder: GraphBuilder) -> dict[str, Any]:
-    kept = {}
+    kept: dict[str, Any] = {}
     for name, value in properties.items():
         if name in ("aliases", "types"):
             kept[name] = [str(item) for item in (value if isinstance(value, list) else [value])]

@@ -72,7 +72,19 @@ def read(
             )
         known.insert(0, listed)
     table = pl.concat([*known, ends.with_columns(name="key")], how="diagonal")
-    return builder.build(table.unique("key", keep="first"), files + node_files)
+    table = table.unique("key", keep="first")
+    _warn_of_lookalikes(table["name"])
+    return builder.build(table, files + node_files)
+
+
+def _warn_of_lookalikes(names: pl.Series) -> None:
+    plain = names.str.normalize("NFKC").str.strip_chars()
+    lookalikes = names.filter((plain != names) & plain.is_in(names.implode()))
+    if len(lookalikes):
+        message = (
+            "%d names, such as %a, differ from another only in spacing or Unicode form. They stay apart."
+        )
+        _log.warning(message, len(lookalikes), lookalikes.sort()[0][:80])
 
 
 def _rows(

@@ -1,0 +1,40 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, content):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def triples_of():
+    def triples_of(tables):
+        names = tables.nodes["name"]
+        return {(names[source], relation, names[target]) for source, relation, target in tables.edges.rows()}
+
+    return triples_of
+
+
+@pytest.fixture(scope="session")
+def node_of():
+    def node_of(tables, name):
+        (node,) = (node for node in tables.nodes.to_dicts() if node["name"] == name)
+        return {key: value for key, value in node.items() if value is not None and key not in ("id", "name")}
+
+    return node_of
+
+
+@pytest.fixture
+def real_data():
+    if not os.environ.get("PIPELINE_DATA"):
+        pytest.skip("PIPELINE_DATA is not set")
+    return Path(os.environ["PIPELINE_DATA"])

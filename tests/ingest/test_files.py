@@ -1,0 +1,51 @@
+import bz2
+import gzip
+import io
+import lzma
+import zipfile
+
+import polars as pl
+import pytest
+
+from ingest import files
+from ingest.errors import InputError
+
+
+def zipped(content):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("inner.txt", content)
+    return buffer.getvalue()
+
+
+def lines(path):
+    return pl.concat(files.line_batches(path)).rows()
+
+
+COMPRESSORS = {".gz": gzip.compress, ".bz2": bz2.compress, ".xz": lzma.compress, ".zip": zipped}
+
+
+@pytest.mark.parametrize("suffix", COMPRESSORS)
+def test_compressed_files_are_read_and_truncated_ones_refused(write, suffix):
+    packed = COMPRESSORS[suffix]("\ufeffa\r\n\r\n é \nlast".encode())
+    assert lines(write(f"whole{suffix}", packed)) == [(1, "a"), (3, " é "), (4, "last")]
+    with pytest.raises(InputError, match="damaged or incomplete"):
+        lines(write(f"cut{suffix}", packed[:-12]))
+
+
+def test_text_that_starts_like_a_compressed_file_is_text(write):
+    assert lines(write("b.txt", "x^2 + 1\n")) == [(1, "x^2 + 1")]
+
+
+@pytest.mark.parametrize("block", [1, 2, 5, 64])
+def test_line_numbers_do_not_depend_on_the_block_size(write, monkeypatch, block):
+    monkeypatch.setattr(files, "_BLOCK_BYTES", block)
+    assert lines(write("a.txt", "one\n\n\ntwo é\r\nthree\n")) == [(1, "one"), (4, "two é"), (5, "three")]
+
+
+@pytest.mark.parametrize("reader", [files.line_batches, files.text_blocks])
+def test_faults_name_their_line(write, reader):
+    with pytest.raises(InputError, match=r"a\.txt, line 2: this is not UTF-8"):
+        list(reader(write("a.txt", "a\ncafé\n".encode("cp1252"))))
+    with pytest.raises(InputError, match="line 2: the line is longer than 16 MB"):
+        list(reader(write("b.txt", b"a\n" + b"x" * 3 * files.LONGEST_LINE_BYTES)))
