@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 Layout = Literal["pair", "shared"]
 Pooling = Literal["first", "mean"]
 UNPOOLED = -1
+SHARED = -2
 
 
 class Tokens(NamedTuple):
@@ -19,7 +20,8 @@ class Tokens(NamedTuple):
 
     ids: np.ndarray
     segments: np.ndarray
-    # Which output vector each token is averaged into, or UNPOOLED.
+    # Which output vector each token is averaged into, or UNPOOLED. The mean of a sequence's SHARED tokens
+    # is added to each of its vectors.
     owners: np.ndarray
     lengths: np.ndarray
     vectors: int
@@ -70,7 +72,7 @@ class ContextTokenizer:
         choices = [choice[:longest] for choice in choices]
         ids = self._start + _cut_middle(question, max(room - sum(map(len, choices)), 0)) + self._middle
         question_length = len(ids)
-        owners = [0 if self._layout == "pair" else UNPOOLED] * question_length
+        owners = [0 if self._layout == "pair" else SHARED] * question_length
         # In a fixed order, so that the order in which choices are given cannot change the answer.
         for number in sorted(range(len(choices)), key=choices.__getitem__):
             ids += choices[number] + self._end

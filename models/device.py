@@ -4,13 +4,15 @@ import torch
 
 
 def best_device() -> torch.device:
+    # cuDNN's attention plans anew for every shape, and unpadded batches seldom repeat one.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 def describe(device: torch.device) -> str:
     if device.type == "cuda":
         return f"GPU ({torch.cuda.get_device_name(device)})"
-    return f"CPU ({torch.get_num_threads()} threads)"
+    return "CPU"
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:

@@ -1,13 +1,20 @@
 """The part of a QA-GNN layer that runs once an edge. It holds no matrix product."""
 
+import importlib.util
+import shutil
+
 import torch
 from torch import Tensor
 
 from models.edge_attention_cpu import FusedEdgeAttention
+from models.edges import Edges
+from models.softmax import segment_softmax
+
+_HAS_TRITON = bool(importlib.util.find_spec("triton") and (shutil.which("gcc") or shutil.which("clang")))
 
 
 def edge_attention(
-    query_key: Tensor, message: Tensor, by_kind: Tensor, edge_index: Tensor, edge_kind: Tensor
+    query_key: Tensor, message: Tensor, by_kind: Tensor, edges: Edges
 ) -> tuple[Tensor, Tensor]:
     r"""For each edge :math:`s \to t` of kind :math:`c`, and each head,
 
@@ -19,21 +26,25 @@ def edge_attention(
         query_key: [nodes, 2, heads, d], each node's :math:`q` and :math:`k`.
         message: [nodes, heads, d].
         by_kind: [kinds, 2, heads, d], each kind's :math:`k` and :math:`m`.
-        edge_index: [2, edges].
-        edge_kind: [edges].
 
     Returns:
         :math:`o` [nodes, heads, d], and :math:`\alpha` [edges, heads], which carries no gradient.
     """
-    implementation = FusedEdgeAttention.apply if message.is_cpu else gather_scatter_attention
-    return implementation(query_key, message, by_kind, edge_index, edge_kind)
+    if message.is_cpu:
+        return FusedEdgeAttention.apply(query_key, message, by_kind, edges.index, edges.kind)
+    # Triton comes with torch on Linux only, and needs a C compiler and an Ampere GPU or a later one.
+    if _HAS_TRITON and torch.cuda.get_device_capability(message.device)[0] >= 8:
+        from models.edge_attention_gpu import TritonEdgeAttention
+
+        return TritonEdgeAttention.apply(query_key, message, by_kind, edges)
+    return gather_scatter_attention(query_key, message, by_kind, edges)
 
 
 def gather_scatter_attention(
-    query_key: Tensor, message: Tensor, by_kind: Tensor, edge_index: Tensor, edge_kind: Tensor
+    query_key: Tensor, message: Tensor, by_kind: Tensor, edges: Edges
 ) -> tuple[Tensor, Tensor]:
     """`edge_attention` in plain tensor operations, for any device."""
-    source, target = edge_index
+    source, target, edge_kind = edges.source, edges.target, edges.kind
     # Sums over a hub's edges need more precision than bfloat16 has.
     exact = torch.promote_types(message.dtype, torch.float32)
     query, key = query_key.to(exact).unbind(1)
@@ -44,12 +55,3 @@ def gather_scatter_attention(
     messages = message.to(exact).index_select(0, source) + kind_message.index_select(0, edge_kind)
     out = torch.zeros_like(message, dtype=exact).index_add(0, target, alpha.unsqueeze(-1) * messages)
     return out.to(message.dtype), alpha.detach()
-
-
-def segment_softmax(score: Tensor, segment: Tensor, segments: int) -> Tensor:
-    """Softmax of [items, heads] among the items of each segment."""
-    index = segment.unsqueeze(1).expand_as(score)
-    blank = score.new_zeros(segments, score.size(1))
-    peak = blank.scatter_reduce(0, index, score.detach(), "amax", include_self=False)
-    weight = (score - peak.index_select(0, segment)).exp()
-    return weight / blank.to(weight.dtype).index_add(0, segment, weight).index_select(0, segment)

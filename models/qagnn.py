@@ -6,8 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
-from models.edge_attention import segment_softmax
+from models.edges import Edges
 from models.qagnn_conv import GraphFeatures, Norm, QAGNNConv
+from models.softmax import segment_softmax
 
 if TYPE_CHECKING:
     from torch_geometric.data import Batch
@@ -88,7 +89,7 @@ class QAGNN(nn.Module):
             for types in (graphs.node_type, kind_source)
         )
         return GraphFeatures(
-            graphs.edge_index, edge_kind, torch.cat([node_type, score], 1), relation, kind_source_type
+            Edges(graphs.edge_index, edge_kind), torch.cat([node_type, score], 1), relation, kind_source_type
         )
 
 

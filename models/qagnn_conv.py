@@ -6,15 +6,15 @@ import torch
 from torch import Tensor, nn
 
 from models.edge_attention import edge_attention
+from models.edges import Edges
 
 Norm = Literal["batch", "layer"]
 
 
 class GraphFeatures(NamedTuple):
-    """What every layer reads and none changes. An edge's kind is (relation, source type, target type)."""
+    """What every layer reads and none changes."""
 
-    edge_index: Tensor  # [2, edges], self-loops included
-    edge_kind: Tensor  # [edges]
+    edges: Edges
     node_type_and_score: Tensor  # [nodes, D]: u and rho
     kind_relation: Tensor  # [kinds, D]: r
     kind_source_type: Tensor  # [kinds, D / 2]: u of the source
@@ -55,7 +55,6 @@ class QAGNNConv(nn.Module):
             query_key.unflatten(1, (2, self.heads, -1)),
             self.node_message(x).unflatten(1, (self.heads, -1)),
             by_kind.unflatten(1, (2, self.heads, -1)),
-            graph.edge_index,
-            graph.edge_kind,
+            graph.edges,
         )
         return x + self.update(received.flatten(1)), attention

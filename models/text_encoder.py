@@ -8,7 +8,7 @@ import torch
 import transformers
 from torch import Tensor, nn
 
-from models.context_tokens import Tokens
+from models.context_tokens import SHARED, Tokens
 
 # One more call to the encoder costs about as much as this many tokens of padding.
 _CALL_COST = {"cpu": 48, "cuda": 6000}
@@ -42,21 +42,33 @@ class TextEncoder(nn.Module):
     def forward(self, tokens: Tokens) -> Tensor:
         """[tokens.vectors, width]. Sequences of like length run together, so that little is padded."""
         device = self.transformer.device
+        sequence = np.repeat(np.arange(len(tokens.lengths)), tokens.lengths)
+        # Tokens are summed in slots: one a vector, one a sequence for its shared tokens, and one to discard.
+        discard = tokens.vectors + len(tokens.lengths)
+        owned = tokens.owners >= 0
+        slots = np.select(
+            [owned, tokens.owners == SHARED], [tokens.owners, tokens.vectors + sequence], discard
+        )
+        shared_slots = np.zeros(tokens.vectors, np.int64)
+        shared_slots[tokens.owners[owned]] = tokens.vectors + sequence[owned]
+
         starts = tokens.lengths.cumsum() - tokens.lengths
-        sums = torch.zeros(tokens.vectors + 1, self.width, device=device)
+        sums = torch.zeros(discard + 1, self.width, device=device)
         for group in group_by_length(tokens.lengths, device.type):
             positions = np.arange(tokens.lengths[group].max())
             real = positions < tokens.lengths[group, None]
             at = np.where(real, starts[group, None] + positions, 0)
             ids = np.where(real, tokens.ids[at], self.tokenizer.pad_token_id or 0)
-            owners = np.where(real & (tokens.owners[at] >= 0), tokens.owners[at], tokens.vectors)
-            columns = torch.from_numpy(np.stack([ids, real, tokens.segments[at], owners]).astype(np.int64))
-            input_ids, mask, segments, owner = columns.to(device, non_blocking=True)
+            columns = np.stack([ids, real, tokens.segments[at], np.where(real, slots[at], discard)])
+            input_ids, mask, segments, slot = self._on_device(columns)
             extra = {"token_type_ids": segments} if self._has_segments else {}
             hidden = self.transformer(input_ids=input_ids, attention_mask=mask, **extra).last_hidden_state
-            sums = sums.index_add(0, owner.flatten(), hidden.flatten(0, 1).float())
-        counts = np.bincount(tokens.owners[tokens.owners >= 0], minlength=tokens.vectors).clip(min=1)
-        return sums[:-1] / torch.from_numpy(counts).to(device, non_blocking=True).unsqueeze(1)
+            sums = sums.index_add(0, slot.flatten(), hidden.flatten(0, 1).float())
+        means = sums / self._on_device(np.bincount(slots, minlength=discard + 1).clip(min=1)).unsqueeze(1)
+        return means[: tokens.vectors] + means.index_select(0, self._on_device(shared_slots))
+
+    def _on_device(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).long().to(self.transformer.device, non_blocking=True)
 
 
 def group_by_length(lengths: np.ndarray, device_type: str) -> list[np.ndarray]:
