@@ -1,0 +1,133 @@
+"""Fixtures for all tests. Every graph is served by a real Neo4j, in a home of the tests' own."""
+
+import os
+import string
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+from cypher import server
+from cypher.managed import ManagedGraph
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def home(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pipeline home")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PIPELINE_HOME", str(folder))
+        if data := os.environ.get("PIPELINE_DATA"):
+            patch.setenv("PIPELINE_DATA", str(Path(data).absolute()))
+        yield folder
+    for graph in ManagedGraph.all(folder):
+        server.stop(graph.store)
+
+
+@pytest.fixture(scope="session")
+def real_data(home):
+    if not os.environ.get("PIPELINE_DATA"):
+        pytest.skip("PIPELINE_DATA is not set")
+    return Path(os.environ["PIPELINE_DATA"])
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Runs `pipeline ARGUMENTS` in this process. With `fails`, expects one message and returns it."""
+    from pipeline.cli import main
+
+    def run(*arguments, fails=False):
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        assert (result.exit_code != 0) == fails, result.output
+        return result.stderr if fails else result.stdout
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def sample_graph(home):
+    from pipeline.stages.ingest import ensure_graph
+
+    graph = ManagedGraph(home, "sample")
+    ensure_graph(graph, "sample")
+    return graph
+
+
+@pytest.fixture(scope="session")
+def scratch_graph(home, tmp_path_factory):
+    """A graph named `scratch` that any test may overwrite, with `fill`."""
+    from ingest.sources import ingest
+
+    triples = tmp_path_factory.mktemp("scratch") / "triples.csv"
+    triples.write_text("source,relation,target\na,r,b\n")
+    graph = ManagedGraph(home, "scratch")
+    ingest(graph, "triples", [triples])
+    return graph
+
+
+@pytest.fixture(scope="session")
+def fill(scratch_graph):
+    """Replaces the scratch graph. A node is a name or its properties; an edge is (place, relation, place)."""
+
+    def replace(nodes, edges=()):
+        properties = [{"name": node} if isinstance(node, str) else node for node in nodes]
+
+        def work(transaction):
+            transaction.run("MATCH (n) DETACH DELETE n")
+            transaction.run(
+                "UNWIND $nodes AS node CREATE (n:Entity) SET n = node",
+                nodes=[{"id": place} | node for place, node in enumerate(properties)],
+            )
+            transaction.run(
+                "UNWIND $edges AS e MATCH (a:Entity {id: e[0]}), (b:Entity {id: e[2]}) "
+                "CREATE (a)-[:$(e[1])]->(b)",
+                edges=[list(edge) for edge in edges],
+            )
+
+        with scratch_graph.connect() as connection:
+            connection.transact(work, write=True)
+        return scratch_graph
+
+    return replace
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    """The folder of a one-layer BERT with random weights, which spells words out letter by letter."""
+    import torch
+    import transformers
+
+    letters = string.ascii_lowercase + string.digits
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *".,?-", *letters, *(f"##{c}" for c in letters)]
+    folder = tmp_path_factory.mktemp("tiny-encoder")
+    vocabulary = {piece: place for place, piece in enumerate(pieces)}
+    transformers.BertTokenizer(vocab=vocabulary, model_max_length=512).save_pretrained(folder)
+    torch.manual_seed(0)
+    config = transformers.BertConfig(
+        vocab_size=len(pieces),
+        hidden_size=16,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        intermediate_size=32,
+        initializer_range=0.2,
+    )
+    transformers.BertForMaskedLM(config).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny(tiny_encoder):
+    """Options that make `pipeline run` take a moment."""
+    settings = {"encoder.name": tiny_encoder, "relevance.embedder": tiny_encoder, "train.epochs": 1}
+    return [part for key, value in settings.items() for part in ("--set", f"{key}={value}")]
+
+
+@pytest.fixture(scope="session")
+def sample_run(cli, sample_graph, tmp_path_factory):
+    """The folder of the README's run."""
+    folder = tmp_path_factory.mktemp("runs") / "sample"
+    cli("run", "--dataset", "sample", "--out", folder)
+    return folder
