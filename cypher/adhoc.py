@@ -9,10 +9,14 @@ from typing import Any
 from cypher.connection import Connection
 from cypher.errors import GraphError
 
+DEFAULT_SECONDS = 60
+DEFAULT_MAX_ROWS = 100_000
 # Plugins such as APOC read files and URLs from inside a read-only query, so only Neo4j's own may be called.
 _OWN_ROUTINES = re.compile(
     r"(db|date|datetime|duration|localdatetime|localtime|point|time|vector)\..*|dbms\.(components|info)", re.I
 )
+
+_QUOTED = re.compile(r'`([^`]*)`|"(?:[^"\\]|\\.)*"')
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,9 @@ class Result:
     # What a write did, such as {"nodes_created": 2}.
     changes: dict[str, int]
 
+    def records(self) -> list[dict[str, Any]]:
+        return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
+
 
 def run_query(
     connection: Connection,
@@ -30,8 +37,8 @@ def run_query(
     parameters: dict[str, Any] | None = None,
     *,
     write: bool = False,
-    seconds: float,
-    max_rows: int,
+    seconds: float = DEFAULT_SECONDS,
+    max_rows: int = DEFAULT_MAX_ROWS,
 ) -> Result:
     """Run `query` in one transaction, which is rolled back if it passes either limit."""
     from neo4j.exceptions import Neo4jError
@@ -72,12 +79,17 @@ def _check_plan(plan: dict[str, Any], query_type: str | None, write: bool) -> No
             )
         if operator == "TerminateTransactions" or (operator == "AdministrationCommand" and query_type != "r"):
             raise GraphError("Commands that administer the server are refused.")
-        details = re.sub(r'"(?:[^"\\]|\\.)*"', "", str(step.get("args", {}).get("Details", "")))
-        for routine in re.findall(r"(?<![\w.])(\w+(?:\.\w+)+)\(", details.replace("`", "")):
+        details = _QUOTED.sub(_defuse, str(step.get("args", {}).get("Details", "")))
+        for routine in re.findall(r"(?<![\w.])(\w+(?:\.\w+)+)\(", details):
             if not _OWN_ROUTINES.fullmatch(routine):
                 raise GraphError(f"{routine} is refused: a query may call only Neo4j's own graph routines.")
     if query_type != "r" and not write:
         raise GraphError("This query changes the graph. Give --write to allow that.")
+
+
+def _defuse(quoted: re.Match[str]) -> str:
+    """Text and quoted names may look like calls. Of text nothing is kept, of a name its letters and dots."""
+    return re.sub(r"[^\w.]", "_", quoted[1] or "")
 
 
 def _steps(plan: dict[str, Any]) -> Iterator[dict[str, Any]]:

@@ -77,6 +77,6 @@ def _choose(entries: list[_Entry], lemmas: str, words: list[str], words_in_text:
         if (entry.spelling == written and (len(written) > 1 or not is_filler))
         if entry.needs_capitals
     ] or [entry for entry in entries if not entry.needs_capitals and not is_filler]
-    # "leaves" links `leaves` and `leaf`, and other inflections only if the graph has neither.
+    # "wings" links `wings` and `wing`, and other inflections only if the graph has neither.
     closest = [entry for entry in possible if entry.spelling in (lower, lemmas)] or possible
     return list(dict.fromkeys(entry.entity for entry in closest))[:MOST_ENTITIES_A_PHRASE]

@@ -38,7 +38,7 @@ def retrieve_subgraphs(neighbours: Neighbours, topics: Sequence[Topics], hops: i
     (places among those nodes) and `relation` (a place in `neighbours.relations`) describe its edges.
     """
     if not 1 <= hops <= MOST_HOPS:
-        raise ValueError(f"hops must be between 1 and {MOST_HOPS}")
+        raise ValueError(f"hops must be from 1 to {MOST_HOPS}, not {hops}")
     topic_ids = np.array([entity for pair in topics for side in pair for entity in side], np.int64)
     side_sizes = [len(side) for pair in topics for side in pair]
     topic_types = np.repeat([NodeType.QUESTION, NodeType.ANSWER] * len(topics), side_sizes)

@@ -2,6 +2,8 @@
 
 import os
 import string
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -131,3 +133,27 @@ def sample_run(cli, sample_graph, tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs") / "sample"
     cli("run", "--dataset", "sample", "--out", folder)
     return folder
+
+
+@pytest.fixture
+def file_server():
+    """Serves `files[path]` on loopback at `url`. A path in `interrupted` breaks off halfway."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            if self.path not in http.files:
+                return self.send_error(404)
+            body = http.files[self.path]
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body[: len(body) // 2] if self.path in http.interrupted else body)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http:
+        http.files, http.interrupted, http.url = {}, set(), f"http://127.0.0.1:{http.server_port}"
+        threading.Thread(target=http.serve_forever, args=(0.01,)).start()
+        yield http
+        http.shutdown()

@@ -1,0 +1,85 @@
+"""The encoder, embedder and masked LM, each against the plain use of its library."""
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from hypothesis import given
+from hypothesis import strategies as st
+from sentence_transformers import SentenceTransformer
+
+from models.context_tokens import ContextTokenizer, Tokens
+from models.embedder import Embedder
+from models.masked_lm import MaskedLanguageModel
+from models.text_encoder import TextEncoder
+
+CPU = torch.device("cpu")
+TEXTS = ["a", "Water", "water", "a much longer text " * 6, "", "bb cc", "a"]
+
+
+@pytest.fixture(scope="module")
+def encoder(tiny_encoder):
+    return TextEncoder.pretrained(str(tiny_encoder)).eval().requires_grad_(False)
+
+
+def encode(encoder, layout, pooling, questions, choices):
+    return encoder(Tokens.join(ContextTokenizer(encoder.tokenizer, layout, pooling, 256)(questions, choices)))
+
+
+@pytest.mark.parametrize("pooling", ["first", "mean"])
+def test_pairs_are_encoded_as_the_library_encodes_each_alone(encoder, pooling):
+    questions, choices = ["why " * 40, "how"], [["so", "not at all"], ["a", "b", "c"]]
+    hidden = [
+        encoder.transformer(**encoder.tokenizer(question, choice, return_tensors="pt")).last_hidden_state[0]
+        for question, texts in zip(questions, choices, strict=True)
+        for choice in texts
+    ]
+    expected = torch.stack([states[0] if pooling == "first" else states.mean(0) for states in hidden])
+    torch.testing.assert_close(encode(encoder, "pair", pooling, questions, choices), expected)
+
+
+@given(st.permutations(["red", "green leaf", "blue"]))
+def test_neither_the_order_of_choices_nor_the_batch_changes_a_shared_vector(encoder, order):
+    alone = encode(encoder, "shared", "mean", ["which"], [sorted(order)])
+    batched = encode(encoder, "shared", "mean", ["other " * 30, "which"], [["x", "y"], order])[2:]
+    torch.testing.assert_close(batched, alone[[sorted(order).index(choice) for choice in order]])
+
+
+@given(
+    st.sampled_from(["pair", "shared"]),
+    st.integers(0, 300),
+    st.lists(st.integers(1, 90), min_size=2, max_size=5),
+)
+def test_a_long_question_keeps_its_start_its_end_and_every_choice(encoder, layout, filler, choice_lengths):
+    tokenize = ContextTokenizer(encoder.tokenizer, layout, "mean", 64)
+    (tokens,) = tokenize(
+        [f"start {'x ' * filler}which drug?"], [["y " * length for length in choice_lengths]]
+    )
+    assert tokens.lengths.max() <= 64
+    assert set(tokens.owners[tokens.ids == encoder.tokenizer.vocab["y"]]) == set(range(len(choice_lengths)))
+    text = encoder.tokenizer.decode(tokens.ids)
+    assert text.count("[CLS] start") == text.count("which drug") == len(tokens.lengths)
+
+
+def test_the_embedder_matches_sentence_transformers_and_embeds_a_text_once(tiny_encoder):
+    embedder = Embedder(str(tiny_encoder), CPU)
+    rows = []
+    embedder._model.register_forward_hook(lambda _, inputs, __: rows.append(len(inputs[0]["input_ids"])))
+    expected = SentenceTransformer(str(tiny_encoder), device="cpu").encode(TEXTS, normalize_embeddings=True)
+    np.testing.assert_allclose(embedder(TEXTS), expected, atol=1e-3)
+    np.testing.assert_allclose(embedder(TEXTS[::-1]), expected[::-1], atol=1e-3)
+    assert sum(rows) == 5
+
+
+def test_the_masked_lm_score_is_minus_the_summed_token_loss(tiny_encoder):
+    model = transformers.AutoModelForMaskedLM.from_pretrained(tiny_encoder).eval()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny_encoder)
+    sequences = [tokenizer(text, return_tensors="pt").input_ids for text in TEXTS]
+    expected = [-model(input_ids=ids, labels=ids).loss.item() * ids.numel() for ids in sequences]
+    np.testing.assert_allclose(MaskedLanguageModel(str(tiny_encoder), CPU)(TEXTS), expected, rtol=1e-4)
+
+
+def test_a_model_without_a_masked_lm_head_is_refused(encoder, tmp_path):
+    encoder.transformer.save_pretrained(tmp_path)
+    with pytest.raises(OSError, match="no masked-language-model head"):
+        MaskedLanguageModel(str(tmp_path), CPU)

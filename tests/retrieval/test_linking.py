@@ -1,0 +1,79 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from retrieval.lexicon import read_lexicon, write_lexicon
+from retrieval.linking import Linker
+from retrieval.subgraphs import link_topics
+
+LONG = "posterior reversible encephalopathy syndrome of the very young adult"
+NAMES = [
+    *(
+        "dog",
+        "hot dog",
+        "mouse",
+        "wing",
+        "wings",
+        "Beetles",
+        "the",
+        "can",
+        "cause of death",
+        "Crohn's disease",
+    ),
+    *("AIDS", "café", "C++", "C", "東京", "Москва", "007", "anti-inflammatory", LONG, "Paris", "Paris"),
+    {"name": "acute lymphoblastic leukemia", "aliases": ["ALL"]},
+    {"name": "myocardial infarction", "aliases": ["MI", "heart attack"]},
+    {"name": "systemic lupus erythematosus", "aliases": ["SLE"]},
+]
+
+
+def linker_for(graph, folder):
+    with graph.connect() as connection:
+        write_lexicon(connection, folder / "lexicon.arrow")
+    return Linker(read_lexicon(folder / "lexicon.arrow"))
+
+
+@pytest.fixture(scope="module")
+def linker(fill, tmp_path_factory):
+    return linker_for(fill(NAMES), tmp_path_factory.mktemp("lexicon"))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("The mice ate hot dogs.", ["dog", "hot dog", "mouse"]),
+        ("one wing, a beetle", ["wing", "Beetles"]),
+        ("two wings", ["wing", "wings"]),
+        ("can the cause of death be known?", ["cause of death"]),
+        ("can", ["can"]),
+        ("Crohn disease, or Crohn\u2019s Disease", ["Crohn's disease"]),
+        ("All hearing aids, mi amigo", []),
+        ("He has AIDS and ALL", ["AIDS", "acute lymphoblastic leukemia"]),
+        ("an old MI", ["myocardial infarction"]),
+        ("two heart attacks and sle", ["myocardial infarction", "systemic lupus erythematosus"]),
+        ("a CAFE for C++ users", ["café", "C++"]),
+        ("私は東京に住む", ["東京"]),
+        ("МОСКВА 007", ["Москва", "007"]),  # noqa: RUF001
+        ("anti inflammatory", ["anti-inflammatory"]),
+        (f"It is {LONG}.", [LONG]),
+        ("in paris", ["Paris", "Paris"]),
+        ("", []),
+    ],
+)
+def test_what_a_text_links(linker, text, expected):
+    names = [NAMES[entity] for entity in linker.entities([text])[0]]
+    assert [name if isinstance(name, str) else name["name"] for name in names] == expected
+
+
+@given(st.lists(st.text() | st.sampled_from(["hot", "hot dog", "dog MI"]), max_size=5))
+def test_texts_link_together_as_they_do_alone(linker, texts):
+    assert linker.entities(texts) == [linker.entities([text])[0] for text in texts]
+
+
+def test_a_choice_takes_its_entities_from_the_question(linker):
+    assert link_topics(linker, ["dog or mouse?"], [["a mouse", "wing"]]) == [([0], [2]), ([0, 2], [3])]
+
+
+@pytest.mark.parametrize(("names", "expected"), [(["CAT", "DOG"], [0]), (["?"], [])])
+def test_graphs_all_in_capitals_or_without_words(fill, tmp_path, names, expected):
+    assert linker_for(fill(names), tmp_path).entities(["a cat"]) == [expected]

@@ -1,0 +1,89 @@
+import json
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from retrieval import neighbours as neighbours_module
+from retrieval.neighbours import Neighbours
+from retrieval.paths import list_paths
+from retrieval.schema import NodeType
+from retrieval.subgraphs import Topics, retrieve_subgraphs
+
+NODES = 14
+node = st.integers(0, NODES - 1)
+# Self-loops, parallel edges and edges in both directions all occur.
+edge = st.tuples(node, st.sampled_from(["likes", "part `of`", "ignored"]), node)
+topic_lists = st.lists(st.lists(node, max_size=4, unique=True), min_size=1, max_size=4)
+
+
+@settings(max_examples=25)
+@given(st.lists(edge, min_size=8, max_size=36), topic_lists)
+def test_a_subgraph_is_what_the_cypher_path_query_finds(fill, edges, topic_lists):
+    graph = fill([f"n{number}" for number in range(NODES)], edges)
+    info = replace(graph.info(), ignored_relations=["ignored"], ignored_names=["n5"])
+    with graph.connect() as connection:
+        neighbours = Neighbours(connection, info)
+        for hops in (1, 2, 3):
+            found = retrieve_subgraphs(neighbours, [Topics(t[1:], t[:1]) for t in topic_lists], hops)
+            for topics, row in zip(topic_lists, found.to_pylist(), strict=True):
+                on_paths = {id for path in list_paths(connection, info, topics, hops) for id in path["ids"]}
+                members = on_paths | set(topics)
+                assert sorted(row["entity"]) == sorted(members)
+                assert row["name"] == [f"n{id}" for id in row["entity"]]
+                assert [kind == NodeType.BRIDGE for kind in row["node_type"]] == [
+                    id not in topics for id in row["entity"]
+                ]
+                assert Counter(
+                    (row["entity"][s], neighbours.relations[r], row["entity"][t])
+                    for s, r, t in zip(row["source"], row["relation"], row["target"], strict=True)
+                ) == Counter((s, r, t) for s, r, t in edges if r != "ignored" and {s, t} <= members - {5})
+
+
+def test_a_cache_too_small_for_one_block_changes_nothing(fill, monkeypatch):
+    graph = fill([f"n{i}" for i in range(40)], [(i, "r", (i * j) % 40) for i in range(40) for j in (3, 7)])
+    topics = [Topics([i, i + 1], [i + 9]) for i in range(30)]
+    with graph.connect() as connection:
+        expected = retrieve_subgraphs(Neighbours(connection, graph.info()), topics, 3)
+        monkeypatch.setattr(neighbours_module, "_CACHE_BYTES", 1000)
+        monkeypatch.setattr(neighbours_module, "_NODES_A_QUERY", 7)
+        small = Neighbours(connection, graph.info())
+        assert retrieve_subgraphs(small, topics, 3) == retrieve_subgraphs(small, topics, 3) == expected
+
+
+@pytest.fixture
+def subgraph(cli, fill):
+    fill(["crab", "sea", "salt water", "tree"], [(0, "AtLocation", 1), (2, "PartOf", 1), (3, "Near", 1)])
+    return lambda *options, **how: cli("subgraph", "--graph", "scratch", *options, **how)
+
+
+def test_the_command_shows_nodes_edges_and_paths(subgraph):
+    found = json.loads(
+        subgraph("--question", "Where do crabs live?", "--choice", "salt water", "--format", "json")
+    )
+    assert [(n["name"], n["type"]) for n in found["nodes"]] == [
+        ("crab", "question"),
+        ("salt water", "answer"),
+        ("sea", "bridge"),
+    ]
+    assert [(e["source"], e["relation"], e["target"]) for e in found["edges"]] == [
+        ("crab", "AtLocation", "sea"),
+        ("salt water", "PartOf", "sea"),
+    ]
+    paths = subgraph("--topic", "crab", "Salt Water", "--paths")
+    assert paths == "crab -[AtLocation]-> sea <-[PartOf]- salt water\n"
+    assert "no entity named 'salt'" in subgraph("--topic", "salt", fails=True)
+
+
+def test_no_topic_gives_an_empty_graph(subgraph):
+    assert json.loads(subgraph("--question", "Why?", "--format", "json")) == {"nodes": [], "edges": []}
+
+
+def test_an_entity_that_an_edit_adds_without_an_id_is_retrieved(subgraph, cli):
+    subgraph("--question", "crab")
+    edit = "MATCH (s {name: 'sea'}) CREATE (:Entity {name: 'eel'})-[:In]->(s)"
+    edit += "<-[:In]-(:Entity {id: 'x', name: 'cod'})"
+    cli("cypher", edit, "--graph", "scratch", "--write")
+    assert subgraph("--question", "Do eels eat cod?", "--paths").count("-[In]-> sea <-[In]-") == 1
