@@ -1,1 +1,20 @@
 """Question answering over knowledge graphs in Neo4j."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from cypher.errors import GraphError
+from ingest.errors import InputError
+from pipeline.errors import PipelineError
+
+if TYPE_CHECKING:
+    from pipeline.api import batches, load, open_graph, run
+
+__all__ = ["GraphError", "InputError", "PipelineError", "batches", "load", "open_graph", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    """The API is imported when it is first used, so that the command line starts at once."""
+    if name not in __all__:
+        raise AttributeError(f"module 'pipeline' has no attribute {name!r}")
+    return getattr(importlib.import_module("pipeline.api"), name)

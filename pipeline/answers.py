@@ -1,8 +1,12 @@
 """An answer, and the part of the graph behind it."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
+
+from cypher.connection import query_text
+from pipeline.datasets.questions import Question
 
 
 @dataclass(frozen=True)
@@ -57,3 +61,71 @@ def walk_as_text(names: Sequence[str], relations: Sequence[str], forward: Sequen
         f"-[{name}]->" if ahead else f"<-[{name}]-" for name, ahead in zip(relations, forward, strict=True)
     )
     return " ".join([names[0], *(f"{arrow} {name}" for arrow, name in zip(arrows, names[1:], strict=True))])
+
+
+def chain_as_text(chain: Sequence[Edge], nodes: Sequence[Node]) -> str:
+    by_id = {node.id: node for node in nodes}
+    first = chain[0]
+    if len(chain) > 1:
+        starts_at_source = first.target in (chain[1].source, chain[1].target)
+    else:
+        starts_at_source = by_id[first.source].role == "topic" or by_id[first.target].role != "topic"
+    walk = [first.source if starts_at_source else first.target]
+    forward = []
+    for edge in chain:
+        forward.append(edge.source == walk[-1])
+        walk.append(edge.target if forward[-1] else edge.source)
+    return walk_as_text([by_id[id].name for id in walk], [edge.relation for edge in chain], forward)
+
+
+@dataclass(frozen=True)
+class Answer:
+    question: str
+    # The choice's text, or for an open question a list of names, the best first.
+    answer: str | list[str]
+    # Of each choice, or of the best few names.
+    probabilities: dict[str, float]
+    linked: list[str]
+    # The chains, as text.
+    reasoning: list[str]
+    # A query that returns the chains' edges; None where there are no chains.
+    cypher: str | None
+    nodes: list[Node]
+    edges: list[Edge]
+    chains: list[list[Edge]]
+    heatmap: Heatmap | None
+    # What the reader should know before trusting the answer.
+    notes: list[str]
+
+    @classmethod
+    def of(cls, question: Question, prediction: dict[str, Any], why: Explanation) -> "Answer":
+        texts = dict(zip(question.labels, question.choices, strict=True))
+        probabilities: dict[str, float] = {}
+        for key, probability in prediction["probabilities"].items():
+            text = texts.get(key, key)
+            probabilities[text] = probabilities.get(text, 0) + probability
+        notes = []
+        if not why.linked:
+            consequence = "the answer rests on the text alone" if texts else "there is no answer"
+            notes.append(f"No entity was linked, so {consequence}.")
+        elif not why.chains:
+            notes.append("No chain of edges that the model used leads from the question to the answer.")
+        edges = [[edge.source, edge.relation, edge.target] for edge in why.brief().edges]
+        return cls(
+            question=question.text,
+            answer=texts[prediction["prediction"]] if texts else prediction["prediction"],
+            probabilities=probabilities,
+            linked=why.linked,
+            reasoning=[chain_as_text(chain, why.nodes) for chain in why.chains],
+            cypher=query_text("show_edges").strip().replace("$edges", _literal(edges)) if edges else None,
+            nodes=why.nodes,
+            edges=why.edges,
+            chains=why.chains,
+            heatmap=why.heatmap,
+            notes=notes,
+        )
+
+
+def _literal(value: list[list[Any]]) -> str:
+    """JSON's lists, numbers and strings are Cypher's too."""
+    return json.dumps(value, ensure_ascii=False)

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from cypher.managed import ManagedGraph
 from pipeline.cache import Output, digest
 from pipeline.datasets import DATASETS, load_dataset
 from pipeline.datasets.questions import QuestionSet, full_digest
@@ -38,7 +39,7 @@ def run_stages(
     until: str = "evaluate",
     out: str | Path | None = None,
 ) -> Path:
-    """Returns the run folder."""
+    """Do what `pipeline run` does, and return the run folder. `settings` is `--set`."""
     if until not in STAGES:
         raise PipelineError(f"There is no stage named {until!r}. {suggest(until, STAGES)}")
     questions, task, resolved = plan(dataset, recipe, settings, limit)
@@ -46,6 +47,8 @@ def run_stages(
     session, ingested = open_graph(questions, graph, uri)
     with session:
         report = _new_report(questions, task, resolved, session, Path(recipe).stem)
+        source = dataset if dataset in DATASETS else str(Path(dataset).resolve())
+        report |= {"dataset_source": source, "limit": limit}
         report["seconds"]["ingest"] = time.perf_counter() - started
         report["reused"] += [] if ingested else ["ingest"]
         folder = Path(out or Path("runs") / f"{questions.name}-{resolved.model}-{report['id'][:8]}")
@@ -107,7 +110,7 @@ def _new_report(
 
 
 def describe_graph(session: GraphSession) -> dict[str, Any]:
-    identity = {"name": session.graph.name, "uri": getattr(session.graph, "uri", None)}
+    identity = {"name": session.graph.name, "managed": isinstance(session.graph, ManagedGraph)}
     return identity | {"fingerprint": session.fingerprint} | asdict(session.info)
 
 
@@ -125,20 +128,20 @@ def _run_from_retrieval(
     splits = questions.splits
     preparation = Preparation(task, recipe)
     retrieved = {split: preparation.retrieve(session, members) for split, members in splits.items()}
-    _record(report, "retrieve", retrieved.values())
+    record_stage(report, "retrieve", retrieved.values())
     # An open connection would keep the server from stopping during a long training.
     session.close()
     if until == "retrieve":
         return None, {}
 
     pruned = {split: preparation.prune(retrieved[split], members) for split, members in splits.items()}
-    _record(report, "prune", pruned.values())
+    record_stage(report, "prune", pruned.values())
     del preparation
     if until == "prune":
         return None, {}
 
     trained = train(task, recipe, splits, pruned)
-    _record(report, "train", [trained])
+    record_stage(report, "train", [trained])
     report |= trained.summary
     if until == "train":
         return trained.folder / "model", {}
@@ -147,7 +150,7 @@ def _run_from_retrieval(
     evaluated = {
         split: evaluation.evaluate(splits[split], pruned[split]) for split in splits if split != "train"
     }
-    _record(report, "evaluate", evaluated.values())
+    record_stage(report, "evaluate", evaluated.values())
     report |= by_section(evaluated)
     return trained.folder / "model", evaluated
 
@@ -158,7 +161,7 @@ def by_section(evaluated: Mapping[str, Output]) -> dict[str, dict[str, Any]]:
     return {name: {split: output.summary[name] for split, output in evaluated.items()} for name in sections}
 
 
-def _record(report: dict[str, Any], stage: str, outputs: Iterable[Output]) -> None:
+def record_stage(report: dict[str, Any], stage: str, outputs: Iterable[Output]) -> None:
     outputs = list(outputs)
     report["seconds"][stage] = sum(output.seconds for output in outputs)
     if all(output.reused for output in outputs):

@@ -44,6 +44,13 @@ class GraphSession:
     def is_current(self) -> bool:
         return self.graph.fingerprint() == self.fingerprint
 
+    def refreshed(self) -> "GraphSession":
+        """This session, or a new one if the graph has been edited."""
+        if self.is_current():
+            return self
+        self.close()
+        return GraphSession(self.graph)
+
     def close(self) -> None:
         self.connection.close()
 

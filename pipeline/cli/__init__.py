@@ -16,6 +16,7 @@ from pipeline.cli.ingest import ingest
 from pipeline.cli.output import printable
 from pipeline.cli.run import run
 from pipeline.cli.subgraph import subgraph
+from pipeline.cli.use_run import ask, compare, evaluate, serve
 from pipeline.errors import PipelineError
 
 
@@ -29,7 +30,7 @@ class _Commands(click.Group):
             raise click.ClickException(printable(str(error), keep="\n")) from error
 
 
-@click.group(cls=_Commands, commands=[run, ingest, cypher, subgraph, db])
+@click.group(cls=_Commands, commands=[run, ingest, cypher, subgraph, ask, evaluate, compare, serve, db])
 @click.version_option(package_name="kgqa-pipeline")
 def main() -> None:
     """Question answering over knowledge graphs in Neo4j."""

@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from cypher.adhoc import DEFAULT_MAX_ROWS, DEFAULT_SECONDS, run_query
 from pipeline.cli.options import chosen_graph, format_option, graph_option, key_values, uri_option
 from pipeline.cli.output import print_csv, print_json, print_table
 
@@ -22,9 +23,15 @@ from pipeline.cli.output import print_csv, print_json, print_table
 @format_option("table", "json", "csv")
 @click.option("--write", is_flag=True, help="Allow the query to change the graph.")
 @click.option(
-    "--timeout", type=click.FloatRange(0.001, 1e9), default=60, show_default=True, metavar="SECONDS"
+    "--timeout",
+    type=click.FloatRange(0.001, 1e9),
+    default=DEFAULT_SECONDS,
+    show_default=True,
+    metavar="SECONDS",
 )
-@click.option("--max-rows", type=click.IntRange(min=1), default=100_000, show_default=True, metavar="N")
+@click.option(
+    "--max-rows", type=click.IntRange(min=1), default=DEFAULT_MAX_ROWS, show_default=True, metavar="N"
+)
 def cypher(
     query: str,
     graph: str | None,
@@ -36,13 +43,11 @@ def cypher(
     max_rows: int,
 ) -> None:
     """Run a Cypher query, read-only unless --write is given."""
-    from cypher.adhoc import run_query
-
     values = {key: _parameter(text) for key, text in parameters.items()}
     with chosen_graph(graph, uri).connect() as connection:
         result = run_query(connection, query, values, write=write, seconds=timeout, max_rows=max_rows)
     if output_format == "json":
-        print_json([dict(zip(result.columns, row, strict=True)) for row in result.rows])
+        print_json(result.records())
     elif result.columns:
         (print_csv if output_format == "csv" else print_table)(result.columns, result.rows)
     for change, count in result.changes.items():

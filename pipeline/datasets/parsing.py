@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ingest.errors import InputError
-from pipeline.datasets.questions import Question
+from pipeline.datasets.questions import Question, clean
 from pipeline.datasets.records import Records, read_records
 from pipeline.errors import PipelineError
 
@@ -79,8 +79,7 @@ def _text(value: Any, what: str) -> str:
         return str(value).lower()
     if not isinstance(value, str):
         raise PipelineError(f"the {what} must be text, not {str(value)[:40]}.")
-    # JSON can spell half of a surrogate pair, which no later stage could store.
-    return value.encode(errors="replace").decode().strip()
+    return clean(value)
 
 
 def _texts(value: Any, what: str) -> list[str]:

@@ -37,7 +37,8 @@ class Question:
         topics: Sequence[str] = (),
     ) -> Self:
         """A question from a user, with choices labelled A, B, ... unless they have labels of their own."""
-        if not text.strip():
+        text, choices, topics = clean(text), list(map(clean, choices)), list(map(clean, topics))
+        if not text:
             raise PipelineError("the question is empty.")
         if len(text) + sum(map(len, choices)) > LONGEST_QUESTION:
             raise PipelineError(
@@ -45,11 +46,17 @@ class Question:
             )
         if len(choices) == 1 or len(choices) > MOST_CHOICES:
             raise PipelineError(f"a question needs 2 to {MOST_CHOICES} choices, not {len(choices)}.")
-        if not all(map(str.strip, choices)):
+        if not all(choices):
             raise PipelineError("a choice is empty.")
         if len(set(labels)) < len(labels):
             raise PipelineError("two choices have the same label.")
         return cls(id, text, tuple(choices), tuple(labels or _LABELS[: len(choices)]), tuple(topics))
+
+    @property
+    def answer_place(self) -> int:
+        """Of the right choice among the choices."""
+        assert self.answers is not None
+        return self.labels.index(self.answers[0])
 
     def without_answers(self) -> Self:
         return replace(self, answers=None, tags=())
@@ -74,6 +81,11 @@ class QuestionSet:
         seen = set(map(content, self.splits["train"]))
         others = {split: questions for split, questions in self.splits.items() if split != "train"}
         return {split: sum(content(q) in seen for q in questions) for split, questions in others.items()}
+
+
+def clean(text: str) -> str:
+    """Without outer spaces, or the half of a surrogate pair that JSON can spell and nothing can store."""
+    return text.encode(errors="replace").decode().strip()
 
 
 def input_digest(questions: Sequence[Question]) -> str:

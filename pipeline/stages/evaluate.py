@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from pipeline.answers import Answer
 from pipeline.cache import Output, cached
 from pipeline.datasets.questions import Question, full_digest
 from pipeline.recipes.schema import Recipe
@@ -48,11 +49,12 @@ class Evaluation:
         records = [self._record(*pair) for pair in zip(questions, predictions, strict=True)]
         with (folder / PREDICTIONS).open("w", encoding="utf-8") as file:
             file.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
-        explained = [
-            records[row]
-            | {"explanation": asdict(explain(self.learner, examples, row, predictions[row]).brief())}
-            for row in self._rows_to_explain(records)
-        ]
+        explained = []
+        for row in self._rows_to_explain(records):
+            why = explain(self.learner, examples, row, predictions[row]).brief()
+            explained.append(
+                records[row] | {"explanation": asdict(Answer.of(questions[row], predictions[row], why))}
+            )
         coverage = {"questions": len(questions)} | self._task.coverage(questions, tables)
         return summarise(records) | {"coverage": coverage, "examples": explained}
 

@@ -23,7 +23,7 @@ from pipeline.tasks.base import Learner, Prediction
 from pipeline.tasks.choice_explanation import explain_subgraph
 from retrieval.batches import WorkingGraphs
 from retrieval.features import Features
-from retrieval.ragged import ListColumn, bounds_of
+from retrieval.ragged import ListColumn, bounds_of, rows_within
 from retrieval.schema import NodeType, edge_type_count
 
 
@@ -35,9 +35,6 @@ class ChoiceExamples:
     graphs: WorkingGraphs
     # Each question's rows among the subgraphs.
     bounds: np.ndarray
-
-    def subgraph_rows(self, rows: np.ndarray) -> np.ndarray:
-        return np.concatenate([np.arange(self.bounds[row], self.bounds[row + 1]) for row in rows])
 
 
 @dataclass(frozen=True)
@@ -105,9 +102,9 @@ class ChoiceLearner(Learner[ChoiceExamples, ChoiceBatch]):
         questions = [examples.questions[row] for row in rows]
         return ChoiceBatch(
             Tokens.join([examples.tokens[row] for row in rows]),
-            examples.graphs.batch(examples.subgraph_rows(rows)),
+            examples.graphs.batch(rows_within(examples.bounds, rows)),
             [len(question.choices) for question in questions],
-            [q.labels.index(label) for q in questions for label in q.answers or ()] if rng else None,
+            [question.answer_place for question in questions] if rng else None,
         )
 
     def loss(self, batch: ChoiceBatch) -> Tensor:
@@ -122,7 +119,7 @@ class ChoiceLearner(Learner[ChoiceExamples, ChoiceBatch]):
         entities, types = (ListColumn(examples.tables["subgraphs"][name]) for name in ("entity", "node_type"))
         predictions = []
         for row, (question, probabilities) in enumerate(zip(examples.questions, scores, strict=True)):
-            rows = examples.subgraph_rows(np.array([row]))
+            rows = np.arange(*examples.bounds[row : row + 2])
             topics = entities.take(rows)[0][types.take(rows)[0] != NodeType.BRIDGE]
             predictions.append(
                 {

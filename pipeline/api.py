@@ -1,0 +1,64 @@
+"""The Python API. `import pipeline` offers these names."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pipeline import orchestrator
+from pipeline.errors import PipelineError, suggest
+from pipeline.graph_access import KnowledgeGraph
+from pipeline.graphs import find_graph
+from pipeline.orchestrator import plan, run_stages
+from pipeline.recipes import DEFAULT_RECIPE
+from pipeline.stages.ingest import ensure_graph
+from pipeline.stages.prepare import Preparation
+from pipeline.trained import Run
+
+if TYPE_CHECKING:
+    from pipeline.loader import Loader
+
+run = run_stages
+
+
+def load(folder: str | Path, *, graph: str | None = None, uri: str | None = None) -> Run:
+    """A finished run, on the graph that it was trained on unless another is named."""
+    return Run(folder, graph=graph, uri=uri)
+
+
+def open_graph(name: str = "", *, uri: str | None = None) -> KnowledgeGraph:
+    """A managed graph by name, ingested now if it is a built-in one, or the graph at `uri`."""
+    graph = find_graph(name, uri)
+    if not graph.exists():
+        ensure_graph(graph, name)
+    return KnowledgeGraph(graph)
+
+
+def batches(
+    dataset: str | Path,
+    split: str = "train",
+    *,
+    batch_size: int = 32,
+    shuffle: bool = False,
+    graph: str | None = None,
+    uri: str | None = None,
+    recipe: str | Path = DEFAULT_RECIPE,
+    settings: Mapping[str, Any] | None = None,
+    limit: int | None = None,
+) -> "Loader":
+    """A multiple-choice split, retrieved and pruned as `run` would, in batches of `batch_size` questions."""
+    from pipeline.loader import Loader
+    from pipeline.shards import read_tables
+
+    questions, task, resolved = plan(dataset, recipe, settings, limit)
+    if task.name != "choice":
+        raise PipelineError("Batches of subgraphs are made for multiple-choice questions only.")
+    if split not in questions.splits:
+        raise PipelineError(f"There is no split named {split!r}. {suggest(split, questions.splits)}")
+    if batch_size < 1:
+        raise PipelineError("batch_size must be at least 1.")
+    members = questions.splits[split]
+    preparation = Preparation(task, resolved)
+    with orchestrator.open_graph(questions, graph, uri)[0] as session:
+        retrieved = preparation.retrieve(session, members)
+    pruned = read_tables(preparation.prune(retrieved, members).folder)
+    return Loader(members, pruned, batch_size, resolved.seed if shuffle else None)

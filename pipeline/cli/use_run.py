@@ -1,0 +1,131 @@
+"""The commands that use a finished run."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from pipeline.cli.options import format_option, graph_option, uri_option
+from pipeline.cli.output import print_json, print_table, printable
+from pipeline.cli.run import print_scores
+
+_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+run_option = click.option(
+    "--run", "folder", required=True, type=_FOLDER, help="The folder of a finished run."
+)
+
+
+@click.command()
+@run_option
+@click.argument("question")
+@click.option("--choice", "choices", multiple=True, metavar="TEXT", help="One for each choice.")
+@click.option("--topic", "topics", multiple=True, metavar="NAME", help="An open question's topic, if known.")
+@graph_option
+@uri_option
+@format_option("table", "json")
+def ask(
+    folder: Path,
+    question: str,
+    choices: tuple[str, ...],
+    topics: tuple[str, ...],
+    graph: str | None,
+    uri: str | None,
+    output_format: str,
+) -> None:
+    """Answer one question, and show why."""
+    from pipeline import load
+
+    with load(folder, graph=graph, uri=uri) as run:
+        answer = run.ask(question, choices, topics=topics)
+    if output_format == "json":
+        return print_json(asdict(answer))
+    names = [answer.answer] if isinstance(answer.answer, str) else answer.answer
+    click.echo(printable(f"Answer: {'; '.join(names) or 'none'}"))
+    if answer.probabilities:
+        click.echo()
+        rows = [(text, f"{probability:.3f}") for text, probability in answer.probabilities.items()]
+        print_table(("choice" if choices else "candidate", "probability"), rows)
+    sections = {
+        "Linked": [", ".join(answer.linked)] if answer.linked else [],
+        "Reasoning": answer.reasoning,
+        "Cypher": answer.cypher.split("\n") if answer.cypher else [],
+        "Note": answer.notes,
+    }
+    for title, lines in sections.items():
+        if lines:
+            click.echo("\n".join([f"\n{title}:", *(f"  {printable(line)}" for line in lines)]))
+
+
+@click.command()
+@run_option
+@click.option("--dataset", metavar="NAME|PATH", help="A set, a folder or one file, instead of the run's own.")
+@graph_option
+@uri_option
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="Instead of RUN/evaluations/.")
+def evaluate(folder: Path, dataset: str | None, graph: str | None, uri: str | None, out: Path | None) -> None:
+    """Score a run's model on questions, or predict those that have no answers."""
+    from pipeline import load
+    from pipeline.run_folder import read_report
+
+    with load(folder, graph=graph, uri=uri) as run:
+        results = run.evaluate(dataset, out=out)
+    print_scores(read_report(results))
+    for path in sorted(results.glob("predictions.*.jsonl")):
+        click.echo(f"Predictions: {path}")
+    click.echo(f"Report: {results / 'report.html'}")
+
+
+@click.command()
+@click.argument("folders", nargs=-1, required=True, type=_FOLDER, metavar="DIR...")
+@format_option("table", "json")
+def compare(folders: tuple[Path, ...], output_format: str) -> None:
+    """Set runs side by side, with a paired test of each against the first."""
+    from pipeline.report.comparison import compare_runs
+
+    rows = compare_runs(folders)
+    if output_format == "json":
+        return print_json(rows)
+    print_table(
+        ("split", "run", "model", "metric", "score", "95% interval", "paired", "difference", "p"),
+        [
+            (
+                *(row[column] for column in ("split", "run", "model", "metric")),
+                f"{row['score']:.3f}",
+                "{:.3f} to {:.3f}".format(*row["interval"]),
+                *(
+                    (row["paired"], f"{row['difference']:+.3f}", f"{row['p']:.2g}")
+                    if row["paired"]
+                    else [""] * 3
+                ),
+            )
+            for row in rows
+        ],
+    )
+
+
+@click.command()
+@run_option
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 takes a free one."
+)
+@graph_option
+@uri_option
+def serve(folder: Path, port: int, graph: str | None, uri: str | None) -> None:
+    """Answer questions on a web page and over a JSON API, on this machine only."""
+    import socket
+
+    import uvicorn
+
+    from pipeline import load
+    from pipeline.web.app import create_app
+
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise click.ClickException(f"Cannot listen on port {port}: {error.strerror}. See --port.") from error
+    # Otherwise a small reply waits 40 ms for the client's delayed acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    with listener, load(folder, graph=graph, uri=uri) as run:
+        app = create_app(run)
+        click.echo(f"http://127.0.0.1:{listener.getsockname()[1]}/")
+        uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listener])

@@ -1,0 +1,147 @@
+"""A finished run, opened to answer questions and to be scored again."""
+
+import logging
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+from pipeline.answers import Answer
+from pipeline.cache import digest
+from pipeline.datasets import DATASETS, load_dataset
+from pipeline.datasets.folder import split_files
+from pipeline.datasets.parsing import read_questions
+from pipeline.datasets.questions import Question
+from pipeline.errors import PipelineError
+from pipeline.graphs import find_graph
+from pipeline.orchestrator import by_section, describe_graph, record_stage
+from pipeline.run_folder import check_free, read_recipe, read_report, write_run
+from pipeline.session import GraphSession
+from pipeline.stages.evaluate import Evaluation
+from pipeline.stages.ingest import ensure_graph
+from pipeline.stages.prepare import Preparation
+from pipeline.tasks import TASKS
+
+_GRAPH_CHANGED = "The graph is not the one that this model was trained on: it has changed since."
+log = logging.getLogger(__name__)
+
+
+class Run:
+    """Threads may share one; they are answered in turn."""
+
+    def __init__(self, folder: str | Path, *, graph: str | None = None, uri: str | None = None) -> None:
+        self.folder = Path(folder)
+        self.report = read_report(self.folder)
+        self.recipe = read_recipe(self.folder)
+        if not (self.folder / "model").is_dir():
+            raise PipelineError(
+                f"{self.folder} has no model. Finish the run, or use the run that trained it."
+            )
+        self._task = TASKS[self.report["task"]].restored(self.folder / "model")
+        self._preparation = Preparation(self._task, self.recipe)
+        self._evaluation = Evaluation(self._task, self.recipe, self.folder / "model")
+        trained_on = self.report["graph"]
+        self._graph_name, self._uri = graph or (trained_on["name"] if trained_on["managed"] else ""), uri
+        self._lock = threading.Lock()
+        self._session: GraphSession | None = None
+
+    @property
+    def has_choices(self) -> bool:
+        return self.report["task"] == "choice"
+
+    def ask(self, question: str, choices: Sequence[str] = (), *, topics: Sequence[str] = ()) -> Answer:
+        """`topics` names an open question's topic entities; without it they are found in the text."""
+        from pipeline.training.inference import explain, score_all
+
+        if isinstance(choices, str) or isinstance(topics, str):
+            raise PipelineError("Give choices and topics as lists of texts.")
+        asked = Question.checked("asked", question, choices, topics=topics)
+        self._check_kind(asked)
+        with self._lock:
+            session = self._current_session()
+            learner = self._evaluation.learner
+            examples = learner.examples([asked], self._preparation.in_memory(session, [asked]))
+            (prediction,) = learner.predict(examples, score_all(learner, examples, 1))
+            answer = Answer.of(asked, prediction, explain(learner, examples, 0, prediction))
+        return replace(answer, notes=[*answer.notes, _GRAPH_CHANGED]) if self._differs(session) else answer
+
+    def evaluate(self, dataset: str | Path | None = None, *, out: str | Path | None = None) -> Path:
+        """Predict a question file, or a set's dev and test, and return the folder of the results."""
+        name, splits = self._questions(dataset)
+        for questions in splits.values():
+            self._check_kind(questions[0])
+        with self._lock:
+            session = self._current_session()
+            if self._differs(session):
+                log.warning(_GRAPH_CHANGED)
+            retrieved = {split: self._preparation.retrieve(session, each) for split, each in splits.items()}
+            pruned = {
+                split: self._preparation.prune(retrieved[split], each) for split, each in splits.items()
+            }
+            evaluated = {
+                split: self._evaluation.evaluate(each, pruned[split]) for split, each in splits.items()
+            }
+        report = self.report | by_section(evaluated)
+        report |= {
+            "id": digest({split: output.key for split, output in evaluated.items()}),
+            "dataset": name,
+            "graph": describe_graph(session),
+            "questions": {split: len(questions) for split, questions in splits.items()},
+            "repeated_from_train": {},
+            "seconds": {},
+            "reused": [],
+        }
+        for stage, outputs in {"retrieve": retrieved, "prune": pruned, "evaluate": evaluated}.items():
+            record_stage(report, stage, outputs.values())
+        folder = Path(out or self.folder / "evaluations" / f"{name}-{report['id'][:8]}")
+        check_free(folder, report["id"])
+        write_run(folder, report, self.recipe, None, evaluated)
+        return folder
+
+    def close(self) -> None:
+        if self._session:
+            self._session.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self.close()
+
+    def _current_session(self) -> GraphSession:
+        if self._session is None:
+            # The address is never taken from the run: someone else's run could collect the password with it.
+            if self._uri is None and not self._graph_name:
+                raise PipelineError("This run's graph was on an external server. Give --uri or --graph.")
+            graph = find_graph(self._graph_name, self._uri)
+            if not graph.exists():
+                ensure_graph(graph, self._graph_name)
+            self._session = GraphSession(graph)
+        self._session = self._session.refreshed()
+        return self._session
+
+    def _differs(self, session: GraphSession) -> bool:
+        return session.fingerprint != self.report["graph"]["fingerprint"]
+
+    def _check_kind(self, question: Question) -> None:
+        if self.has_choices and not question.choices:
+            raise PipelineError("This model picks among choices. Give at least two.")
+        if self.has_choices and question.topics:
+            raise PipelineError("This model finds its own topics in the question and its choices.")
+        if question.choices and not self.has_choices:
+            raise PipelineError("This model answers open questions, and takes no choices.")
+
+    def _questions(self, dataset: str | Path | None) -> tuple[str, dict[str, list[Question]]]:
+        if dataset is not None and Path(dataset).is_file():
+            return Path(dataset).name.partition(".")[0], {"test": read_questions(Path(dataset))}
+        if dataset is not None and dataset not in DATASETS and Path(dataset).is_dir():
+            files = split_files(Path(dataset))
+            # A folder to train on may have its dev cut from train; one without train is read as it is.
+            if files and "train" not in files:
+                return Path(dataset).resolve().name, {split: read_questions(files[split]) for split in files}
+        if dataset is None:
+            questions = load_dataset(self.report["dataset_source"]).limited(self.report["limit"])
+        else:
+            questions = load_dataset(dataset)
+        return questions.name, {split: each for split, each in questions.splits.items() if split != "train"}

@@ -1,0 +1,1 @@
+"""`pipeline serve`: the JSON API and the page on it."""

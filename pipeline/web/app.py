@@ -1,0 +1,76 @@
+"""The JSON API, and the page that calls it."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import FastAPI, HTTPException
+from fastapi.middleware.trustedhost import TrustedHostMiddleware
+from fastapi.staticfiles import StaticFiles
+from pydantic import BaseModel, ConfigDict
+
+from cypher.errors import GraphError
+from pipeline.answers import Answer
+from pipeline.errors import PipelineError
+from pipeline.trained import Run
+from pipeline.web.guard import Guard
+
+
+class Asked(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    question: str
+    choices: list[str] = []
+    topics: list[str] = []
+
+
+class RunInfo(BaseModel):
+    dataset: str
+    model: str
+    graph: str
+    has_choices: bool
+    metrics: dict[str, dict[str, float]]
+    examples: list[Asked]
+
+
+def create_app(run: Run) -> FastAPI:
+    """Returns once the model and the graph's server are warm."""
+    # FastAPI's own documentation pages load their scripts from the internet.
+    app = FastAPI(title="kgqa-pipeline", version=version("kgqa-pipeline"), docs_url=None, redoc_url=None)
+    app.add_middleware(Guard)
+    # A foreign name that resolves to this machine would otherwise count as our own origin.
+    app.add_middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])
+    report = run.report
+    examples = [
+        Asked(question=example["question"], choices=list(example.get("choices", {}).values()))
+        for example in report.get("examples", {}).get("dev", [])
+    ]
+    # One thread, because torch keeps a pool of workers and of memory for each thread that calls it.
+    worker = ThreadPoolExecutor(1)
+    first = examples[0] if examples else Asked(question="Ready?", choices=["yes", "no"] * run.has_choices)
+    worker.submit(run.ask, first.question, first.choices).result()
+
+    @app.get("/api/run")
+    async def describe_run() -> RunInfo:
+        """The model that answers, with a few of its dev questions."""
+        return RunInfo(
+            **{field: report[field] for field in ("dataset", "model", "metrics")},
+            graph=report["graph"]["name"],
+            has_choices=run.has_choices,
+            examples=examples,
+        )
+
+    @app.post("/api/ask")
+    async def ask(asked: Asked) -> Answer:
+        """Answer one question. A multiple-choice model needs `choices`; an open one takes none."""
+        try:
+            return await asyncio.wrap_future(
+                worker.submit(run.ask, asked.question, asked.choices, topics=asked.topics)
+            )
+        except PipelineError as error:
+            raise HTTPException(422, str(error)) from error
+        except GraphError as error:
+            raise HTTPException(503, str(error)) from error
+
+    app.mount("/", StaticFiles(directory=Path(__file__).parent / "static", html=True))
+    return app

@@ -1,0 +1,83 @@
+// Draws an answer's subgraph with Cytoscape, which paints labels on a canvas, so they cannot become HTML.
+const LONGEST_LABEL = 48;
+const EDGES_A_NODE = 2;
+const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+const shorten = (text) => (text.length > LONGEST_LABEL ? `${text.slice(0, LONGEST_LABEL)}…` : text);
+const keyOf = (edge) => JSON.stringify([edge.source, edge.relation, edge.target]);
+let current = null;
+
+function style() {
+  const halo = { "text-background-color": "#fff", "text-background-opacity": 0.85, "text-background-padding": 1 };
+  const node = { label: "data(label)", width: "data(size)", height: "data(size)", "font-size": 12, ...halo };
+  const rules = {
+    node: { ...node, "text-valign": "bottom", "text-margin-y": 3, color: colour("muted"), "background-color": colour("bridge") },
+    "node.topic": { shape: "round-rectangle", "background-color": colour("topic") },
+    "node.answer": { shape: "round-diamond", "background-color": colour("answer") },
+    "node.topic, node.answer, node.chain": { color: colour("ink"), "font-weight": 600, "font-size": 14 },
+    edge: { width: "data(width)", "curve-style": "bezier", "target-arrow-shape": "triangle", "arrow-scale": 0.8, ...halo },
+    "edge[width]": { "line-color": "#d3dae6", "target-arrow-color": "#d3dae6", "font-size": 11, "text-rotation": "autorotate" },
+    "edge.picked": { label: "data(label)", "line-color": colour("muted"), "target-arrow-color": colour("muted") },
+    "edge.chain": { label: "data(label)", "line-color": colour("answer"), "target-arrow-color": colour("answer"), "z-index": 9 },
+  };
+  return Object.entries(rules).map(([selector, rule]) => ({ selector, style: rule }));
+}
+
+// The reasoning always shows; then come linked entities, then the most relevant.
+function chooseNodes(answer, onChain, count) {
+  const tier = (node) => (onChain.has(node.id) ? 0 : node.role === "bridge" ? 2 : 1);
+  const ranked = answer.nodes.toSorted((a, b) => tier(a) - tier(b) || b.relevance - a.relevance);
+  return ranked.slice(0, Math.max(count, onChain.size));
+}
+
+// A dense subgraph is unreadable, so each node keeps its strongest edges until it is clicked.
+function strongestEdges(edges) {
+  const seen = new Map();
+  return new Set(edges.toSorted((a, b) => b.attention - a.attention).filter((edge) => {
+    const counts = [edge.source, edge.target].map((id) => seen.set(id, (seen.get(id) ?? 0) + 1).get(id));
+    return Math.min(...counts) <= EDGES_A_NODE;
+  }));
+}
+
+export function draw(container, answer, count) {
+  const chainEdges = new Set(answer.chains.flat().map(keyOf));
+  const onChain = new Set(answer.chains.flat().flatMap((edge) => [edge.source, edge.target]));
+  const nodes = chooseNodes(answer, onChain, count);
+  const ids = new Set(nodes.map((node) => node.id));
+  const edges = answer.edges.filter((edge) => ids.has(edge.source) && ids.has(edge.target));
+  const strong = strongestEdges(edges);
+  const [least, most] = [Math.min, Math.max].map((pick) => pick(...nodes.map((node) => node.relevance)));
+  const strongest = edges.reduce((best, edge) => Math.max(best, edge.attention), 1e-9);
+  const drawnEdge = (edge) => ({
+    data: { source: `n${edge.source}`, target: `n${edge.target}`, label: shorten(edge.relation), width: 1 + (4 * edge.attention) / strongest },
+    classes: chainEdges.has(keyOf(edge)) ? "chain" : "",
+  });
+  const isShown = (edge) => strong.has(edge) || chainEdges.has(keyOf(edge));
+
+  current?.destroy();
+  current = cytoscape({
+    container,
+    maxZoom: 1.5,
+    style: style(),
+    elements: [
+      ...nodes.map((node) => ({
+        data: { id: `n${node.id}`, label: shorten(node.name), size: 14 + (22 * (node.relevance - least)) / (most - least || 1) },
+        classes: [node.role, onChain.has(node.id) ? "chain" : ""].join(" "),
+      })),
+      ...edges.filter(isShown).map(drawnEdge),
+    ],
+    layout: { name: "circle" },
+  });
+  const layout = { idealEdgeLength: (edge) => (edge.hasClass("chain") ? 170 : 100), nodeRepulsion: 90000, gravity: 0.5 };
+  current.layout({ name: "cose", animate: false, nodeDimensionsIncludeLabels: true, padding: 24, ...layout }).run();
+
+  let added = current.collection();
+  current.on("tap", ({ target }) => {
+    added.remove();
+    current.edges().removeClass("picked");
+    if (target === current) return;
+    const touches = (edge) => [edge.source, edge.target].some((id) => `n${id}` === target.id());
+    added = current.add(edges.filter((edge) => touches(edge) && !isShown(edge)).map(drawnEdge));
+    (target.isNode() ? target.connectedEdges() : target).addClass("picked");
+  });
+  return nodes.length;
+}

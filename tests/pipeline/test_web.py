@@ -1,0 +1,125 @@
+"""The server, its page and the report, through HTTP and headless Chromium."""
+
+import json
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import httpx
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+HOSTILE = "<img src=x onerror=alert(1)>"
+ASKED = {"question": "What does the yak eat?", "choices": ["moss", HOSTILE]}
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+@contextmanager
+def serving(*options):
+    command = [
+        sys.executable,
+        "-c",
+        "from pipeline.cli import main; main()",
+        "serve",
+        "--port",
+        "0",
+        *options,
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process.stdout.readline().strip()
+        finally:
+            process.terminate()
+
+
+@pytest.fixture(scope="module")
+def url(sample_run, fill):
+    fill(["yak", "moss", HOSTILE, "herd"], [(0, "Eats", 2), (0, "MemberOf", 3), (3, "Avoids", 2)])
+    with serving("--run", sample_run, "--graph", "scratch") as address:
+        yield address
+
+
+@pytest.fixture
+def page():
+    """Fails the test if the page opens a dialog, throws, or asks another host for anything."""
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if chromium is None:
+        pytest.skip("Chromium is not on PATH")
+    faults = []
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page()
+        page.on("dialog", lambda dialog: (faults.append("dialog"), dialog.dismiss()))
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda r: r.url.startswith(("http://127.0.0.1", "file:")) or faults.append(r.url))
+        yield page
+    assert faults == []
+
+
+def test_the_api_answers_and_describes_itself(url):
+    assert url.startswith("http://127.0.0.1:")
+    assert httpx.post(f"{url}api/ask", json=ASKED).json()["answer"] == HOSTILE
+    assert set(httpx.get(f"{url}openapi.json").json()["paths"]) == {"/api/ask", "/api/run"}
+    refused = httpx.post(f"{url}api/ask", json={"question": "Why?"})
+    assert (refused.status_code, refused.json()["detail"][:21]) == (422, "This model picks amon")
+
+
+@pytest.mark.parametrize(
+    ("request_parts", "status"),
+    [
+        ({"json": ASKED, "headers": {"origin": "http://127.0.0.1:1"}}, 403),
+        ({"json": ASKED, "headers": {"origin": "null"}}, 403),
+        ({"json": ASKED, "headers": {"host": "rebound.example"}}, 400),
+        ({"json": ASKED | {"question": "x" * 300_000}}, 413),
+        ({"json": ASKED | {"question": "x" * 30_000}}, 422),
+        ({"content": iter([json.dumps(ASKED).encode()])}, 411),
+    ],
+)
+def test_other_origins_and_oversized_requests_are_refused(url, request_parts, status):
+    response = httpx.post(f"{url}api/ask", **request_parts)
+    assert response.status_code == status
+    assert "access-control-allow-origin" not in response.headers
+
+
+def test_sixteen_clients_get_the_answers_that_one_gets(url):
+    def ask(number):
+        asked = ASKED | {"question": f"What does yak {number % 4} eat?"}
+        return client.post(f"{url}api/ask", json=asked).raise_for_status().json()
+
+    with httpx.Client(timeout=120) as client, ThreadPoolExecutor(16) as pool:
+        alone = [ask(number) for number in range(4)]
+        assert list(pool.map(ask, range(48))) == alone * 12
+
+
+def test_the_page_draws_the_subgraph_and_a_hostile_name_stays_text(url, page):
+    page.goto(url)
+    page.get_by_label("Choices").fill("\n".join(ASKED["choices"]))
+    page.get_by_label("Question").fill(ASKED["question"])
+    page.get_by_role("button", name="Ask").click()
+    expect(page.locator("#answer")).to_have_text(HOSTILE, timeout=60_000)
+    expect(page.locator("#reasoning")).to_contain_text(f"yak -[Eats]-> {HOSTILE}")
+    drawn = "document.getElementById('graph')._cyreg.cy.nodes().map(n => [n.data('label'), n.classes()[0]])"
+    assert dict(page.evaluate(drawn)) == {"yak": "topic", HOSTILE: "answer", "herd": "bridge"}
+    assert page.locator("img").count() == 0
+
+    page.get_by_label("Choices").fill("only one")
+    page.get_by_role("button", name="Ask").click()
+    expect(page.get_by_role("alert")).to_contain_text("2 to 26 choices")
+
+
+def test_the_report_is_whole_and_a_hostile_name_stays_text(url, page, cli, sample_run, tmp_path):
+    rows = [
+        ASKED | {"question": f"{HOSTILE}? {ASKED['question']}", "answer": "moss"},
+        ASKED | {"answer": HOSTILE},
+    ]
+    (tmp_path / "q.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    options = ["--dataset", tmp_path / "q.jsonl", "--graph", "scratch", "--out", tmp_path / "out"]
+    cli("evaluate", "--run", sample_run, *options)
+    page.goto(shutil.copy(tmp_path / "out" / "report.html", tmp_path / "alone.html").as_uri())
+    text = page.locator("main").text_content()
+    for part in ("test accuracy", "Slices", "Training loss", "Time by stage", "Graph coverage"):
+        assert part in text
+    assert f"yak -[Eats]-> {HOSTILE}" in text
+    assert page.locator(".verdict").all_text_contents() == ["right", "wrong"]
+    assert page.locator("img").count() == 0
