@@ -1,9 +1,7 @@
 """Streams a plain or compressed UTF-8 file in blocks of whole lines."""
 
 import codecs
-import lzma
 import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -76,7 +74,10 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
                 yield stack.enter_context(archive.open(archive.namelist()[0]))
             else:
                 yield stack.enter_context(closing(xopen(stream, "rb", threads=0)))
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+    except (InputError, MemoryError):
+        raise
+    # Each decompressor has exceptions of its own, with no common base.
+    except Exception as error:
         cause = getattr(error, "strerror", None) or f"the file is damaged or incomplete ({error})"
         raise InputError(f"{path}: {cause}.") from error
 
@@ -139,6 +140,11 @@ def split_fields(path: Path, lines: pl.DataFrame, separator: str, names: Sequenc
         )
     fields = pl.col("text").str.split_exact(separator, len(names) - 1).struct.rename_fields(list(names))
     return lines.select(LINE, fields).unnest("text")
+
+
+def detached(rows: pl.DataFrame) -> pl.DataFrame:
+    """A copy to hold on to. Rows filtered from a batch would keep all of its text in memory."""
+    return pl.DataFrame(rows.to_arrow(compat_level=pl.CompatLevel.oldest()))
 
 
 def require(path: Path, rows: pl.DataFrame, condition: pl.Expr, cause: str) -> None:

@@ -15,7 +15,8 @@ from ingest.tables import ENDS, TEXT_LIST, TRIPLE, GraphBuilder
 
 DEEPEST_XML = 64
 _NAMESPACES = {"": "http://www.drugbank.ca"}
-_NODE = pl.Schema({"key": str, "name": str, "aliases": TEXT_LIST, "type": str, "code": str})
+_TEXT = pl.String()
+_NODE = pl.Schema({"key": _TEXT, "name": _TEXT, "aliases": TEXT_LIST, "type": _TEXT, "code": _TEXT})
 _EDGE = dict.fromkeys(TRIPLE, pl.String)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from ingest.errors import InputError
-from ingest.files import line_batches
+from ingest.files import detached, line_batches
 from ingest.ntriples import DATATYPE, IS_LITERAL, LANGUAGE, literal_text, statements
 from ingest.tables import LABELS, TRIPLE, GraphBuilder, GraphTables
 
@@ -106,7 +106,7 @@ def _add_two_hops(files: Sequence[Path], topics: set[str], builder: GraphBuilder
         rows = rows.filter(~leaves).filter(_IS_EDGE)
         incoming.update(rows["target"])
         hubs = {key for key in rows["target"].unique() if incoming[key] > HUB_EDGES}
-        backwards.append(rows.filter(~_among(_TARGET, hubs)))
+        backwards.append(detached(rows.filter(~_among(_TARGET, hubs))))
     hubs = {key for key, count in incoming.items() if count > HUB_EDGES}
     builder.add_edges(pl.concat(backwards).filter(~_among(_TARGET, hubs)))
     builder.skipped["second-hop edges into hubs"] = sum(incoming[key] for key in hubs)
@@ -123,7 +123,7 @@ def _nodes(files: Sequence[Path], ends: pl.DataFrame, notable_types: set[str]) -
     entities = ends.filter(~IS_LITERAL).select(key=_TARGET)
     wanted = _among(_SOURCE, {*entities["key"], *notable_types})
     describes = _RELATION.is_in([_NAME, _ALIAS, _TYPE, NOTABLE_TYPES])
-    batches = [rows.filter(describes).filter(wanted) for rows in _rows(files)]
+    batches = [detached(rows.filter(describes).filter(wanted)) for rows in _rows(files)]
     facts = pl.concat(batches or [pl.DataFrame(schema=dict.fromkeys(TRIPLE, pl.String))]).rename(
         {"source": "key"}
     )

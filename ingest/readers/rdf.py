@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
+from ingest.files import detached
 from ingest.ntriples import IS_LITERAL, LANGUAGE, literal_text, statements, unescape
 from ingest.tables import GraphBuilder, require_triples
 
@@ -31,7 +32,7 @@ def add_rdf(files: Sequence[Path], builder: GraphBuilder) -> pl.DataFrame:
             require_triples(path, rows)
             rows = rows.select(own_blanks, "relation").select(labels[0].columns)
             rows = builder.keep(rows, ~pl.col("target").str.starts_with('""'), otherwise="empty literals")
-            labels.append(rows.filter(is_label))
+            labels.append(detached(rows.filter(is_label)))
             builder.add_edges(rows.filter(~is_label))
     _shorten_relations(builder)
     key = pl.col("key")

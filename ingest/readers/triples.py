@@ -81,9 +81,7 @@ def _warn_of_lookalikes(names: pl.Series) -> None:
     plain = names.str.normalize("NFKC").str.strip_chars()
     lookalikes = names.filter((plain != names) & plain.is_in(names.implode()))
     if len(lookalikes):
-        message = (
-            "%d names, such as %a, differ from another only in spacing or Unicode form. They stay apart."
-        )
+        message = "%d names, such as %a, differ from another only in spacing or Unicode form, and stay apart."
         _log.warning(message, len(lookalikes), lookalikes.sort()[0][:80])
 
 

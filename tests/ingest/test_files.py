@@ -31,10 +31,19 @@ def test_compressed_files_are_read_and_truncated_ones_refused(write, suffix):
     assert lines(write(f"whole{suffix}", packed)) == [(1, "a"), (3, " é "), (4, "last")]
     with pytest.raises(InputError, match="damaged or incomplete"):
         lines(write(f"cut{suffix}", packed[:-12]))
+    with pytest.raises(InputError, match="damaged or incomplete"):
+        lines(write(f"garbled{suffix}", packed[:10] + b"\xff" * 40))
 
 
 def test_text_that_starts_like_a_compressed_file_is_text(write):
     assert lines(write("b.txt", "x^2 + 1\n")) == [(1, "x^2 + 1")]
+
+
+def test_detached_rows_hold_only_their_own_text():
+    batch = pl.DataFrame({"text": [f"a line that is long enough, {number}" for number in range(10_000)]})
+    row = files.detached(batch.filter(pl.col("text").str.ends_with(" 77")))
+    assert row.rows() == [("a line that is long enough, 77",)]
+    assert row.to_arrow(compat_level=pl.CompatLevel.newest()).get_total_buffer_size() < 1000
 
 
 @pytest.mark.parametrize("block", [1, 2, 5, 64])
