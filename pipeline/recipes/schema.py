@@ -1,5 +1,6 @@
 """Every setting of a run. A default here holds wherever a recipe file is silent."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import (
@@ -9,6 +10,7 @@ from pydantic import (
     NonNegativeFloat,
     NonNegativeInt,
     PositiveInt,
+    field_validator,
     model_validator,
 )
 
@@ -56,6 +58,54 @@ class Gnn(Section):
         return self
 
 
+class CandidateSettings(Section):
+    """For open questions. `retrieval.open.candidates.CandidateRules` explains the caps."""
+
+    second_hop: Literal["auto", "cvt", "any", "none"] = "auto"
+    first_hop_cap: PositiveInt = 300
+    second_hop_cap: PositiveInt = 30
+    most_middles: PositiveInt = 1500
+    most_facts: PositiveInt = 6000
+    # Freebase's bookkeeping gives no answers, apart from a topic's notable type.
+    skipped_relations: str = r"(common|type|freebase|user|imdb)\.(?!topic\.notable_types$)"
+    # Relations whose targets count as types of their sources, separated by spaces.
+    type_relations: str = "people.person.gender type is_a IsA instance_of"
+    # How many of the linker's topics a model chooses among.
+    linked_topics: PositiveInt = 3
+    # What pruning keeps of a crowded relation path.
+    facts_a_path: PositiveInt = 100
+
+    @field_validator("skipped_relations")
+    @classmethod
+    def _is_pattern(cls, pattern: str) -> str:
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            raise ValueError(f"this is not a regular expression ({error})") from None
+        return pattern
+
+
+class RankerSettings(Section):
+    width: PositiveInt = 64
+    dropout: Share = 0.1
+    # The encoder's embeddings and this many of its first layers are not trained.
+    frozen_layers: NonNegativeInt = 3
+    # Whether it remembers the answers to other training questions about a topic.
+    precedents: bool = True
+
+
+class TAnetSettings(Section):
+    """TAnet's section 4.2. BAMnet shares them."""
+
+    # A file of word vectors. Without one they come from `encoder.name`.
+    glove: str = ""
+    width: int = Field(default=128, ge=2, multiple_of=2)
+    memory: int = Field(default=96, ge=2)
+    word_dropout: Share = 0.3
+    question_dropout: Share = 0.3
+    answer_dropout: Share = 0.2
+
+
 class Train(Section):
     epochs: PositiveInt = 3
     # Questions to an optimiser step.
@@ -81,6 +131,9 @@ class Recipe(Section):
     relevance: Relevance = Relevance()
     encoder: Encoder = Encoder()
     gnn: Gnn = Gnn()
+    candidates: CandidateSettings = CandidateSettings()
+    ranker: RankerSettings = RankerSettings()
+    tanet: TAnetSettings = TAnetSettings()
     train: Train = Train()
 
     @property

@@ -1,0 +1,2 @@
+MATCH (n:CVT)
+RETURN count(n) > 0

@@ -1,0 +1,217 @@
+"""Holds a topic's candidates against one question, and keeps those that a model will score."""
+
+import functools
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from retrieval.open.candidates import NONE, Candidates, rank_in_group
+from retrieval.open.catalogue import Catalogue
+from retrieval.open.dates import TIME_FEATURES, Period, time_features, year_in
+from retrieval.open.wording import (
+    FUNCTION_WORDS,
+    TENSE_WORDS,
+    content_stems,
+    find_mention,
+    lower_words,
+    relation_phrase,
+    stem,
+)
+
+# One bit of a fact's matches stands for one word.
+MOST_WORDS = 63
+TOPIC_WORD = "entity"
+MATCHED_PARTS = ("context", "name", "type", "path")
+FEATURES = 25
+
+
+@dataclass(frozen=True)
+class Example:
+    """A question with one topic. Nothing in it depends on the right answer."""
+
+    words: list[str]  # with TOPIC_WORD for the topic's mention
+    topic_word: int  # its place, or NONE
+    topic_types: np.ndarray  # [TYPES_A_NODE]
+    paths: np.ndarray  # [paths, 2], as in `Candidates`
+    # Candidates that share a name are one answer.
+    answers: list[str]
+    answer_keys: np.ndarray  # [answers], see `answer_key`
+    answer_types: np.ndarray  # [answers, TYPES_A_NODE]
+    facts: np.ndarray  # [facts, 3]: path, middle, answer
+    entities: np.ndarray  # [facts]: the candidate's id
+    matches: np.ndarray  # [facts, MATCHED_PARTS]: which of the words each part has, as bits
+    features: np.ndarray  # [facts, FEATURES]
+    # Middle 0 is the topic, and stands for none.
+    middle_ids: np.ndarray
+    middle_names: list[str]
+    marks: np.ndarray
+
+
+def answer_key(name: str) -> int:
+    """The same for names that differ only in case."""
+    text = name.strip().lower().encode()
+    return (zlib.crc32(text) << 31) ^ zlib.adler32(text)
+
+
+class _Texts:
+    """Which of some texts have a stem."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        stems = [content_stems(text) for text in texts]
+        self.sizes = np.array([len(found) for found in stems], np.float32).clip(min=1)
+        self._having: dict[str, list[int]] = defaultdict(list)
+        for place, found in enumerate(stems):
+            for word in found:
+                self._having[word].append(place)
+
+    def match(self, stems: dict[str, int]) -> tuple[np.ndarray, np.ndarray]:
+        """For each text, the bits of the `stems` that it has, and what share of it they are."""
+        bits, counts = np.zeros(len(self.sizes), np.int64), np.zeros(len(self.sizes), np.float32)
+        for word, bit in stems.items():
+            if places := self._having.get(word):
+                bits[places] |= bit
+                counts[places] += 1
+        return bits, counts / self.sizes
+
+
+class Matcher:
+    def __init__(self, catalogue: Catalogue, facts_a_path: int) -> None:
+        self._facts_a_path = facts_a_path
+        # The last, empty one is what NONE finds.
+        self._relations = _Texts([*map(relation_phrase, catalogue.relations), ""])
+        self._types = _Texts(catalogue.types)
+
+    def examples(self, candidates: Candidates, questions: Iterable[str]) -> list[Example]:
+        """`candidates` must have a fact."""
+        topic = _Topic(candidates)
+        return [self._example(topic, lower_words(question)) for question in questions]
+
+    def _example(self, topic: "_Topic", words: list[str]) -> Example:
+        candidates = topic.candidates
+        mention = find_mention(words, candidates.names[0])
+        if mention.stop:
+            words[mention] = [TOPIC_WORD]
+        words = words[:MOST_WORDS] or [TOPIC_WORD]
+        topic_word = mention.start if mention.stop and mention.start < MOST_WORDS else NONE
+        stems: dict[str, int] = defaultdict(int)
+        for place, word in enumerate(words):
+            if word not in FUNCTION_WORDS and place != topic_word:
+                stems[stem(word)] |= 1 << place
+
+        path, middle, node = candidates.facts.T
+        node_bits, node_share = topic.names.match(stems)
+        context_bits, context_share = topic.context(node_bits, node_share)
+        name_bits, name_share = node_bits[node], node_share[node]
+        type_bits, type_share = (values[candidates.types[node]] for values in self._types.match(stems))
+        path_bits, path_share = (
+            values[candidates.paths >> 1][path] for values in self._relations.match(stems)
+        )
+        times = topic.times(words, np.maximum(context_share, name_share))
+        asked = np.array([not set(words).isdisjoint(TENSE_WORDS.get(name, ())) for name in TIME_FEATURES])
+        has_year = not np.isnan(year_in(" ".join(words)))
+        asked[TIME_FEATURES.index("during")] |= has_year and not asked.any()
+        on_time = (times & asked).any(axis=1)
+        features = np.column_stack(
+            [
+                *(context_share, context_share >= 1, name_share, name_share >= 1, type_share.max(axis=1)),
+                *(path_share, times, on_time, times[:, 0] & ~on_time & asked.any(), topic.fixed_features),
+            ]
+        )
+        parts = [
+            context_bits,
+            name_bits,
+            *(np.bitwise_or.reduce(bits, axis=1) for bits in (type_bits, path_bits)),
+        ]
+
+        # On a crowded path, the facts that meet a constraint of the question come first.
+        priority = context_share + name_share + on_time + times[:, 1] / 2
+        order = np.lexsort((-priority, path))
+        kept = np.sort(order[rank_in_group(path) < self._facts_a_path])
+        keys, first, answer = np.unique(topic.keys[node[kept]], return_index=True, return_inverse=True)
+        middles = np.union1d([0], middle[kept].clip(min=0))
+        return Example(
+            words=words,
+            topic_word=topic_word,
+            topic_types=candidates.types[0],
+            paths=candidates.paths[: path[-1] + 1],
+            answers=[candidates.names[place] for place in node[kept][first].tolist()],
+            answer_keys=keys,
+            answer_types=candidates.types[node[kept][first]],
+            facts=np.column_stack([path[kept], np.searchsorted(middles, middle[kept]), answer]).astype(
+                np.int32
+            ),
+            entities=candidates.ids[node[kept]],
+            matches=np.column_stack(parts)[kept],
+            features=features[kept].astype(np.float16),
+            middle_ids=candidates.ids[middles],
+            middle_names=[candidates.middle_names[place] for place in middles.tolist()],
+            marks=candidates.marks[middles],
+        )
+
+
+class _Topic:
+    """What all questions about one topic share."""
+
+    def __init__(self, candidates: Candidates) -> None:
+        self.candidates = candidates
+        self.names = _Texts(candidates.names)
+        self.keys = np.array([answer_key(name) for name in candidates.names], np.int64)
+        self._path, self._middle, self._node = candidates.facts.T
+        self._two_hops = self._middle != NONE
+        # A fact's context and dates hang on its middle node; those of a one-hop fact on the candidate.
+        self._pivot = np.where(self._two_hops, self._middle, self._node)
+        own, fallback = candidates.periods[self._pivot], candidates.periods[self._node]
+        self._start, self._end = np.where(np.isnan(own).all(axis=1, keepdims=True), fallback, own).T
+
+    def context(self, bits: np.ndarray, share: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each fact's matches in its middle node and in the other nodes that hang on that."""
+        found = np.where(self._two_hops, bits[self._middle], 0)
+        covered = np.where(self._two_hops, share[self._middle], 0)
+        present = int(np.bitwise_or.reduce(bits))
+        for bit in (1 << place for place in range(present.bit_length()) if present >> place & 1):
+            found |= np.where(self._sum_of_siblings((bits[self._node] & bit) > 0) > 0, bit, 0)
+        best = np.zeros(len(share), np.float32)
+        np.maximum.at(best, self._middle[self._two_hops], share[self._node[self._two_hops]])
+        siblings = np.minimum(best[self._pivot], self._sum_of_siblings(share[self._node]))
+        return found, np.maximum(covered, siblings)
+
+    def times(self, words: list[str], named: np.ndarray) -> np.ndarray:
+        """Time is reckoned from a year in the question, or else from the dated fact that it names best."""
+        year, anchor = year_in(" ".join(words)), Period()
+        dated = np.where(np.isnan(self._start), 0, named)
+        if not np.isnan(year):
+            anchor = Period(year, year + 0.999)
+        elif dated.max() >= 0.5:
+            earliest = np.where(dated == dated.max(), self._start, np.inf).argmin()
+            anchor = Period(self._start[earliest], self._end[earliest])
+        # "The first president" is the first of the facts that say president.
+        features = time_features(self._start, self._end, self._path, anchor)
+        narrowed = time_features(self._start, self._end, 2 * self._path + (named >= 1), anchor)
+        extremes = slice(TIME_FEATURES.index("first"), TIME_FEATURES.index("last") + 1)
+        features[:, extremes] |= narrowed[:, extremes] & (named >= 1)[:, None]
+        return features
+
+    @functools.cached_property
+    def fixed_features(self) -> np.ndarray:
+        topic_stems = dict.fromkeys(content_stems(self.candidates.names[0]), 1)
+        like_topic = self.names.match(topic_stems)[1] * self.names.sizes / max(len(topic_stems), 1)
+        on_path = np.bincount(self._path)[self._path]
+        pairs = self._path.astype(np.int64) * len(self.keys) + self._node
+        _, pair, repeats = np.unique(pairs, return_inverse=True, return_counts=True)
+        columns = [
+            like_topic[self._node],
+            self.names.sizes[self._node].clip(max=12) / 4,
+            self.candidates.types[self._node, 0] == 0,
+            np.log1p(self._sum_of_siblings(np.ones(len(self._node)))) / 2,
+            np.log(on_path) / 3,
+            on_path == 1,
+            np.log(repeats[pair]),
+        ]
+        return np.column_stack(columns)
+
+    def _sum_of_siblings(self, values: np.ndarray) -> np.ndarray:
+        own = values * self._two_hops
+        return np.bincount(self._pivot, own, minlength=len(self.keys))[self._pivot] - own

@@ -1,0 +1,121 @@
+"""Finds a graph's names by one of their words, by a word's beginning or by their initials."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from operator import methodcaller
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from retrieval.open.wording import FUNCTION_WORDS, SHARED_PREFIX, lower_words
+
+_FILES = ("names.arrow", "name-words.arrow")
+_as_python = methodcaller("as_py")
+
+
+class Name(NamedTuple):
+    entity: int
+    type: str
+    name: str
+    words: str
+
+
+def prefix_key(word: str) -> str:
+    return f"{word[:SHARED_PREFIX]}*"
+
+
+def initials_key(word: str) -> str:
+    return f"{word}."
+
+
+def write_name_index(names: pl.DataFrame, folder: Path) -> None:
+    """`names` has a row for each name and alias: `entity`, `type`, `name`, `words` and `is_alias`."""
+    names = names.with_columns(
+        letters=pl.col("words").str.replace_all(" ", "", literal=True),
+        type_code=pl.col("type").rank("dense").cast(pl.Int32) - 1,
+    ).sort("letters", "is_alias", "entity", "name")
+    word, key = pl.col("word"), pl.col("key")
+    words = (
+        names.lazy()
+        .select(row=pl.int_range(pl.len(), dtype=pl.Int32), word=pl.col("words").str.split(" "))
+        .explode("word")
+        .filter(~word.is_in(["", *FUNCTION_WORDS]))
+    )
+    rarity = (len(names) / pl.len().over("key")).log1p()
+    whole = (
+        words.select(
+            "row", key=pl.when(word.str.len_chars() > 3).then(word.str.strip_suffix("s")).otherwise(word)
+        )
+        .unique(maintain_order=True)
+        .with_columns(rarity=rarity)
+        .select("key", "row", share=(pl.col("rarity") / pl.col("rarity").sum().over("row")).cast(pl.Float32))
+    )
+    prefixes = whole.filter(key.str.len_chars() >= SHARED_PREFIX).with_columns(
+        key.str.head(SHARED_PREFIX) + "*"
+    )
+    initials = (
+        words.group_by("row")
+        .agg(key=word.str.head(1).str.join(""))
+        .filter(key.str.len_chars().is_between(2, 5))
+        .select(key + ".", "row", share=pl.lit(1, pl.Float32))
+    )
+    postings = pl.concat([whole, prefixes, initials]).unique(["key", "row"], keep="first").sort("key", "row")
+    for table, file in zip(
+        (names, postings.group_by("key", maintain_order=True).all().collect()), _FILES, strict=True
+    ):
+        columns = table.rechunk().to_arrow().combine_chunks()
+        with pa.ipc.new_file(folder / file, columns.schema) as writer:
+            writer.write_table(columns)
+
+
+class NameIndex:
+    """Memory-mapped. A `row` is one name or alias."""
+
+    def __init__(self, folder: Path) -> None:
+        self._names, self._postings = (_read_columns(folder / file) for file in _FILES)
+        self.type_codes = self._names["type_code"].to_numpy()
+        self.type_sizes = np.bincount(self.type_codes)
+
+    def __len__(self) -> int:
+        return len(self.type_codes)
+
+    def names(self, rows: Sequence[int] | np.ndarray) -> list[Name]:
+        places = pa.array(rows, pa.int64())
+        return list(map(Name, *(self._names[field].take(places).to_pylist() for field in Name._fields)))
+
+    def containing(self, key: str) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that have `key`, and what share of each name it is, rare words counting for more."""
+        for place in _equal_range(self._postings["key"], key):
+            rows, shares = (self._postings[column][place].values.to_numpy() for column in ("row", "share"))
+            return rows, shares
+        return np.empty(0, np.int32), np.empty(0, np.float32)
+
+    def rows_named(self, name: str) -> list[int]:
+        """The rows spelled most like `name`, of those that differ only in case, accents and punctuation."""
+        letters = "".join(lower_words(name))
+        distances = {}
+        for row in _equal_range(self._names["letters"], letters):
+            text, is_alias = (self._names[column][row].as_py() for column in ("name", "is_alias"))
+            # "!!!" and "???" have no letters, and are not the same name.
+            if letters or text == name:
+                distances[row] = (text.casefold() != name.casefold(), is_alias, text != name)
+        closest = min(distances.values(), default=None)
+        return [row for row, distance in distances.items() if distance == closest]
+
+
+def _read_columns(path: Path) -> dict[str, pa.Array]:
+    table = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+    return {
+        name: table[name].chunk(0) if len(table) else table[name].combine_chunks()
+        for name in table.column_names
+    }
+
+
+def _equal_range(ascending: pa.Array, text: str) -> range:
+    first = bisect_left(ascending, text, key=_as_python)
+    if first == len(ascending) or ascending[first].as_py() != text:
+        return range(0)
+    return range(first, bisect_right(ascending, text, first, key=_as_python))

@@ -1,0 +1,92 @@
+"""What a question's words say about its topic and about time."""
+
+import functools
+from collections.abc import Sequence
+
+from retrieval.words import split_words
+
+# Fewer than the entity linker's stop words: "us", "first" and "before" all matter here.
+_FUNCTION_WORDS = """
+a an and are as at be by did do does for from how in is of on or that the to was were what when where
+which who with
+"""
+FUNCTION_WORDS = frozenset(_FUNCTION_WORDS.split())
+
+# TAnet's external knowledge, grouped by what a word asks for. Model-written, before any training.
+TENSE_WORDS = {
+    "now": ("now", "current", "currently", "today", "present", "presently", "nowadays", "still"),
+    "first": ("first", "original", "originally", "earliest", "initial", "initially"),
+    "last": ("last", "latest", "final", "recent", "recently", "newest"),
+    "before": ("before", "prior", "previous", "previously", "former", "formerly", "earlier", "ago", "until"),
+    "after": ("after", "next", "later", "following", "since"),
+    "during": ("during", "while"),
+}
+ALL_TENSE_WORDS = tuple(word for group in TENSE_WORDS.values() for word in group)
+
+SHARED_PREFIX = 4
+_STEM_LETTERS = 6
+
+
+def lower_words(text: str) -> list[str]:
+    # Most names are plain, and splitting at spaces is ten times faster.
+    if text.isascii() and text.replace(" ", "").isalnum():
+        return text.lower().split()
+    return split_words(text.casefold())
+
+
+def singular(word: str) -> str:
+    return word.removesuffix("s") if len(word) > 3 else word
+
+
+@functools.lru_cache(maxsize=2**17)
+def stem(word: str) -> str:
+    """Crude enough for "cities" to meet "city" and "presidential" to meet "president"."""
+    if not word.isalpha():
+        return word
+    return (word[:-3] + "y" if len(word) > 4 and word.endswith("ies") else singular(word))[:_STEM_LETTERS]
+
+
+@functools.lru_cache(maxsize=2**16)
+def content_stems(text: str) -> frozenset[str]:
+    return frozenset([stem(word) for word in lower_words(text) if word not in FUNCTION_WORDS])
+
+
+def relation_phrase(relation: str, segments: int = 1) -> str:
+    """The last `segments` of `people.person.place_of_birth`, `BORN_IN` or `bornIn`, as words."""
+    spaced = "".join(
+        f" {letter}" if letter.isupper() and before.islower() else letter
+        for before, letter in zip(f" {relation}", relation, strict=False)
+    )
+    parts = spaced.replace("/", ".").split(".")[-segments:]
+    return ", ".join(" ".join(lower_words(part)) for part in parts)
+
+
+def has_tense_word(question: str) -> bool:
+    return not set(lower_words(question)).isdisjoint(ALL_TENSE_WORDS)
+
+
+def find_mention(words: Sequence[str], name: str) -> slice:
+    """The run of `words` that best stands for `name`, by stem, prefix or initials; empty if none does."""
+    name_words = lower_words(name)
+    stems = {stem(word) for word in name_words}
+    prefixes = {word[:SHARED_PREFIX] for word in name_words}
+    initials = "".join(word[0] for word in name_words if word not in FUNCTION_WORDS)
+
+    def evidence(word: str) -> float | None:
+        if word in FUNCTION_WORDS:
+            return 0 if word in name_words else None
+        if stem(word) in stems:
+            return len(word)
+        loosely = word[:SHARED_PREFIX] in prefixes or (len(word) > 1 and initials.startswith(word))
+        return len(word) / 2 if loosely else None
+
+    best, best_total, start, total = slice(0, 0), 0.0, 0, 0.0
+    for position, word in enumerate(words):
+        weight = evidence(word)
+        if weight is None:
+            start, total = position + 1, 0.0
+            continue
+        total += weight
+        if total > best_total:
+            best, best_total = slice(start, position + 1), total
+    return best

@@ -1,0 +1,124 @@
+import math
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from retrieval.open.candidates import NONE
+from retrieval.open.dates import TIME_FEATURES
+from retrieval.open.matching import TOPIC_WORD, Matcher
+from retrieval.open.records import Records, to_table
+
+WALKS = """
+MATCH p = (t:Entity {id: 0})-[*1..2]-(end)
+WHERE length(p) = 1 OR (nodes(p)[1] <> t AND end <> t)
+RETURN [n IN nodes(p) | n.id], [r IN relationships(p) | [type(r), startNode(r).id]]
+"""
+NODES = [
+    *(
+        "Ada Lane",
+        "m.1",
+        "m.2",
+        "Harbour Board",
+        "treasurer",
+        "Rail Trust",
+        "president",
+        "1990",
+        "1995-06-01",
+        "to",
+    ),
+    *({"name": "Ben Lane", "types": ["person"]}, "male", "a web page", "far away"),
+]
+EDGES = [
+    *[(0, "person.posts", 1), (1, "post.holder", 0), (1, "post.body", 3), (3, "body.posts", 1)],
+    *[(1, "post.title", 4), (1, "post.from", 7), (1, "post.to", 8)],
+    *[(0, "person.posts", 2), (2, "post.body", 5), (2, "post.title", 6), (2, "post.from", 8)],
+    *[(2, "freebase.valuenotation.has_no_value", 9), (0, "person.children", 10), (10, "gender", 11)],
+    *[(0, "common.topic.webpage", 12), (10, "person.home", 13)],
+]
+FIRST_TIME_FEATURE = 7
+
+
+def walks(candidates, catalogue):
+    """Each fact as its nodes' ids, and its edges' relations and sources."""
+    found = set()
+    for path, middle, end in candidates.facts.tolist():
+        ids = [int(candidates.ids[node]) for node in (0, middle, end) if node != NONE]
+        codes = enumerate(candidates.paths[path][: len(ids) - 1])
+        found.add((*ids, *((catalogue.relations[code // 2], ids[hop + code % 2]) for hop, code in codes)))
+    return found
+
+
+def names(candidates):
+    return sorted(candidates.names[node] for node in candidates.facts[:, 2])
+
+
+@settings(max_examples=12)
+@given(st.lists(st.tuples(st.integers(0, 5), st.sampled_from("rs"), st.integers(0, 5)), max_size=14))
+def test_without_cvts_the_facts_are_the_walks_that_cypher_lists(opened, edges):
+    store = opened(list("abcdef"), edges)
+    with store.graph.connect() as connection:
+        rows = connection.transact(lambda transaction: transaction.run(WALKS).values())
+    expected = {(*ids, *map(tuple, steps)) for ids, steps in rows}
+    assert walks(store.candidates(0), store.catalogue) == expected
+
+
+def test_with_cvts_the_second_hop_goes_only_through_them_and_counts_each_fact_once(opened):
+    store = opened(NODES, EDGES)
+    dates = ["1990", "1995-06-01", "1995-06-01"]
+    assert names(store.candidates(0)) == [
+        *dates,
+        "Ben Lane",
+        "Harbour Board",
+        "Rail Trust",
+        "president",
+        "treasurer",
+    ]
+    assert "far away" in names(store.candidates(0, second_hop="any"))
+    assert names(store.candidates(0, second_hop="none")) == ["Ben Lane"]
+
+    found = store.candidates(0)
+    assert [store.catalogue.types[kind] for kind in found.types[found.names.index("Ben Lane")]] == [
+        "male",
+        "person",
+        "",
+    ]
+    periods = dict(zip(found.middle_names, found.periods.round().tolist(), strict=False))
+    assert (periods["m.1"], periods["m.2"]) == ([1990, 1995], [1995, math.inf])
+    stored = Records(to_table([store.candidates(10), found]))[1]
+    assert all(
+        np.array_equal(getattr(stored, name), value, name == "periods") for name, value in vars(found).items()
+    )
+
+
+def test_a_question_is_matched_with_context_and_time(opened):
+    store = opened(NODES, EDGES)
+    question = "What was Lane before she was president?"
+    (example,) = Matcher(store.catalogue, 100).examples(store.candidates(0), [question])
+    assert example.words == ["what", "was", TOPIC_WORD, "before", "she", "was", "president"]
+
+    def answers(facts):
+        return {example.answers[answer] for answer in example.facts[facts, 2]}
+
+    assert answers(example.matches[:, 0] == 1 << 6) == {"Rail Trust", "1995-06-01"}
+    assert answers(example.matches[:, 1] == 1 << 6) == {"president"}
+    just_before = example.features[:, FIRST_TIME_FEATURE + TIME_FEATURES.index("before")] == 1
+    assert answers(just_before) == {"Harbour Board", "treasurer", "1990", "1995-06-01"}
+
+
+def test_a_hub_is_capped_evenly_and_pruning_keeps_what_the_question_names(opened):
+    leaves = [f"leaf {'x' * length}" for length in range(1, 31)]
+    store = opened(["hub", *leaves, "rare"], [*((0, "many", leaf) for leaf in range(1, 31)), (0, "one", 31)])
+    assert names(store.candidates(0, first_hop_cap=4)) == [*leaves[:4], "rare"]
+    assert names(store.candidates(0, most_facts=3)) == [*leaves[:2], "rare"]
+    (example,) = Matcher(store.catalogue, 2).examples(store.candidates(0), ["does hub have xxxxx?"])
+    assert sorted(example.answers) == [leaves[0], leaves[4], "rare"]
+
+
+def test_a_very_long_or_wordless_question_is_still_an_example(opened):
+    store = opened(NODES, EDGES)
+    long, empty = Matcher(store.catalogue, 100).examples(
+        store.candidates(0), ["president " * 200 + "Lane", "?"]
+    )
+    assert (len(long.words), long.topic_word, long.matches.min()) == (63, NONE, 0)
+    assert empty.words == [TOPIC_WORD]
