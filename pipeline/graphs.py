@@ -8,6 +8,7 @@ from pipeline.downloads import QAGNN_DATA, Published, find_local
 from pipeline.locations import home
 
 SAMPLE_FOLDER = Path(__file__).parent / "datasets" / "sample"
+DATED_FOLDER = SAMPLE_FOLDER.with_name("dated")
 _ROG = (
     "https://huggingface.co/datasets/rmanluo/RoG-webqsp/resolve/c0632533135a06f8c5d536b420deec5fcb5c58f3/data"
 )
@@ -40,7 +41,7 @@ PUBLISHED_GRAPHS = {
     ],
 }
 # Graphs that ship in the package, as triples.
-PACKAGED_GRAPHS = {"sample": SAMPLE_FOLDER / "graph.csv"}
+PACKAGED_GRAPHS = {"sample": SAMPLE_FOLDER / "graph.csv", "dated": DATED_FOLDER / "graph.csv"}
 
 
 def find_graph(name: str, uri: str | None = None) -> Graph:

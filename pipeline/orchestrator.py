@@ -66,7 +66,8 @@ def plan(
     dataset: str | Path, recipe: str | Path, settings: Mapping[str, Any] | None, limit: int | None
 ) -> tuple[QuestionSet, Task, Recipe]:
     questions = load_dataset(dataset).limited(limit)
-    task = task_for(questions.splits["train"][0])
+    training = [question.without_answers() for question in questions.splits["train"]]
+    task = task_for(training[0]).fitted(training)
     # A user's folder that happens to be called `sample` does not get the sample's settings.
     is_namesake = dataset not in DATASETS and questions.name in DATASETS and recipe in PACKAGED
     name = "" if is_namesake else questions.name

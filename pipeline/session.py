@@ -1,8 +1,9 @@
 """A graph opened for retrieval. Nothing connects, or even imports the driver, until it is needed."""
 
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from cypher.graph import Graph, number_new_entities
 from pipeline import cache
@@ -10,6 +11,8 @@ from pipeline import cache
 if TYPE_CHECKING:
     from retrieval.linking import Linker
     from retrieval.neighbours import Neighbours
+
+T = TypeVar("T")
 
 
 class GraphSession:
@@ -23,6 +26,7 @@ class GraphSession:
         if graph.last_edit() is not None and not cache.find("lexicon", graph.fingerprint()):
             number_new_entities(self.connection)
         self.fingerprint = graph.fingerprint()
+        self._kept: dict[str, Any] = {}
 
     @cached_property
     def linker(self) -> "Linker":
@@ -40,6 +44,12 @@ class GraphSession:
         from retrieval.neighbours import Neighbours
 
         return Neighbours(self.connection, self.info)
+
+    def kept(self, key: str, make: Callable[[], T]) -> T:
+        """What a task reads the graph with, made once a session."""
+        if key not in self._kept:
+            self._kept[key] = make()
+        return self._kept[key]
 
     def is_current(self) -> bool:
         return self.graph.fingerprint() == self.fingerprint

@@ -13,6 +13,8 @@ DATASETS = {
     "obqa": "pipeline.datasets.obqa",
     "csqa": "pipeline.datasets.csqa",
     "medqa": "pipeline.datasets.medqa",
+    "webq": "pipeline.datasets.webq",
+    "dated": "pipeline.datasets.dated_set",
 }
 
 

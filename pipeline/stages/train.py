@@ -24,6 +24,7 @@ def train(
         train, dev = (Split(splits[name], read_tables(pruned[name].folder)) for name in ("train", "dev"))
         learner, epochs = train_learner(task, recipe, train, dev)
         save_learner(learner, folder / "model")
+        task.describe(folder / "model")
         return {"device": describe(learner.device), "epochs": epochs}
 
     inputs = {

@@ -32,6 +32,17 @@ class Task(ABC):
     # The key of `score` that chooses the model on dev.
     main_metric: str
 
+    def fitted(self, train: Sequence[Question]) -> "Task":
+        """The task with what its retrieval learns from the training questions, never from their answers."""
+        return self
+
+    def describe(self, folder: Path) -> None:  # noqa: B027
+        """Save what `fitted` learnt beside a model."""
+
+    def restored(self, folder: Path) -> "Task":
+        """The fitted task of the model in `folder`."""
+        return self
+
     @abstractmethod
     def settings(self, stage: str, recipe: Recipe) -> Any:
         """As JSON, the part of `recipe` that "retrieve", "prune" or "train" depends on."""

@@ -1,0 +1,11 @@
+"""A small, model-written set of open questions about made-up ships, whose graph has dates."""
+
+from dataclasses import replace
+
+from pipeline.datasets.folder import load_folder
+from pipeline.datasets.questions import QuestionSet
+from pipeline.graphs import DATED_FOLDER
+
+
+def load() -> QuestionSet:
+    return replace(load_folder(DATED_FOLDER), default_graph="dated")

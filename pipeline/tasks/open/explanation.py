@@ -1,0 +1,48 @@
+"""The graph's edges from the topic to each answer."""
+
+from typing import Literal
+
+import numpy as np
+
+from pipeline.answers import Edge, Explanation, Heatmap, Node
+from pipeline.tasks.base import Prediction
+from retrieval.open.catalogue import Catalogue
+from retrieval.open.matching import Example
+
+
+def explain_example(
+    example: Example,
+    fact_scores: np.ndarray,
+    prediction: Prediction,
+    catalogue: Catalogue,
+    heatmap: Heatmap | None,
+) -> Explanation:
+    """Each answer's best fact is a chain. The runners-up are among the nodes and edges, but on no chain."""
+    topic = int(example.middle_ids[0])
+    nodes = {topic: Node(topic, example.middle_names[0], "topic", 1.0)}
+    edges: dict[tuple[int, str, int], Edge] = {}
+    places = {name: place for place, name in enumerate(example.answers)}
+    highest = max(prediction["probabilities"].values())
+    chains = []
+    for name, probability in prediction["probabilities"].items():
+        facts = np.flatnonzero(example.facts[:, 2] == places[name])
+        fact = facts[fact_scores[facts].argmax()]
+        path, middle, _ = example.facts[fact].tolist()
+        weight, entity, middle_id = (
+            probability / highest,
+            int(example.entities[fact]),
+            int(example.middle_ids[middle]),
+        )
+        role: Literal["answer", "bridge"] = "answer" if name in prediction["prediction"] else "bridge"
+        if entity not in nodes or (nodes[entity].role, role) == ("bridge", "answer"):
+            nodes[entity] = Node(entity, name, role, weight)
+        nodes.setdefault(middle_id, Node(middle_id, example.middle_names[middle], "bridge", weight))
+        walk = [topic, middle_id, entity] if middle else [topic, entity]
+        chain = []
+        for code, start, end in zip(example.paths[path].tolist(), walk, walk[1:], strict=False):
+            source, target = (end, start) if code & 1 else (start, end)
+            key = (source, catalogue.relations[code >> 1], target)
+            chain.append(edges.setdefault(key, Edge(*key, weight)))
+        if role == "answer":
+            chains.append(chain)
+    return Explanation([example.middle_names[0]], list(nodes.values()), list(edges.values()), chains, heatmap)

@@ -1,0 +1,131 @@
+"""Feeds the ranker: questions through a pretrained encoder, relations and types through a frozen one."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Batch
+
+from models.context_tokens import Tokens
+from models.ranker import Ranker, Ranking
+from models.text_encoder import TextEncoder
+from pipeline.recipes.schema import Recipe
+from pipeline.tasks.open.learner import Lesson, OpenLearner
+from pipeline.tasks.open.precedents import PRECEDENT_FEATURES, Precedents
+from pipeline.tasks.open.vectors import embedded
+from retrieval.open.batches import Numbering, join_examples
+from retrieval.open.catalogue import Catalogue
+from retrieval.open.matching import FEATURES, Example
+from retrieval.open.wording import relation_phrase
+
+_LAYER = re.compile(r"\blayers?\.(\d+)\.")
+# A middle node's field or value is learnt if it occurs around this many training topics.
+_LEAST_TOPICS_A_MARK = 20
+_MOST_TOKENS = 128
+
+
+class RankerLearner(OpenLearner):
+    encoder: TextEncoder
+
+    def __init__(self, recipe: Recipe, shape: dict[str, Any], encoder: TextEncoder) -> None:
+        self.encoder = encoder
+        self._ranker = Ranker(
+            relations=len(shape["relations"]),
+            types=len(shape["types"]),
+            marks=len(shape["marks"]),
+            features=FEATURES + PRECEDENT_FEATURES,
+            text_width=encoder.width,
+            width=recipe.ranker.width,
+            dropout=recipe.ranker.dropout,
+        )
+        super().__init__(shape, encoder=encoder, ranker=self._ranker)
+        self._marks = torch.tensor(shape["marks"])
+        self._precedents = Precedents(shape["precedents"])
+        for name, parameter in encoder.named_parameters():
+            layer = _LAYER.search(name)
+            parameter.requires_grad_(layer is not None and int(layer[1]) >= recipe.ranker.frozen_layers)
+
+    @classmethod
+    def untrained(cls, recipe: Recipe, catalogue: Catalogue, lessons: Sequence[Lesson]) -> Self:
+        topics = {int(lesson.example.middle_ids[0]): lesson.example for lesson in lessons}
+        marks = Counter(mark for example in topics.values() for mark in np.unique(example.marks).tolist())
+        precedents = [
+            (example.middle_names[0], example.words, question.answers) for question, example, _ in lessons
+        ]
+        shape = {
+            "relations": ["", *catalogue.relations],
+            "types": catalogue.types,
+            "marks": sorted({0, *(mark for mark, count in marks.items() if count >= _LEAST_TOPICS_A_MARK)}),
+            "precedents": precedents if recipe.ranker.precedents else [],
+        }
+        relations = [relation_phrase(relation, segments=2) for relation in catalogue.relations]
+        vectors = torch.from_numpy(embedded(recipe.encoder.name, relations + catalogue.types[1:]))
+        # Loading the embedder draws random numbers, and reading its cached vectors does not.
+        torch.manual_seed(recipe.seed)
+        learner = cls(recipe, shape, TextEncoder.pretrained(recipe.encoder.name))
+        learner._ranker.relation_vectors[1:] = vectors[: len(relations)]
+        learner._ranker.type_vectors[1:] = vectors[len(relations) :]
+        return learner
+
+    @classmethod
+    def rebuilt(cls, recipe: Recipe, shape: dict[str, Any], folder: Path) -> Self:
+        return cls(recipe, shape, TextEncoder.from_description(folder / "encoder"))
+
+    def describe(self, folder: Path) -> None:
+        super().describe(folder)
+        self.encoder.describe(folder / "encoder")
+
+    def scoring_batch(self, examples: Sequence[Example], numbering: Numbering) -> Batch:
+        facts = join_examples(examples, numbering)
+        precedents = torch.from_numpy(
+            np.concatenate([self._precedents.features(example) for example in examples])
+        )
+        facts.features = torch.cat([facts.features.float(), precedents[facts.fact_answer]], dim=1)
+        places = torch.searchsorted(self._marks, facts.marks).clamp(max=len(self._marks) - 1)
+        facts.marks = places * (self._marks[places] == facts.marks)
+        # In a closure, because PyG would take a named tuple apart when it moves the batch.
+        tokens = self._tokenize([example.words for example in examples])
+        facts.tokens = lambda: tokens
+        facts.lengths = torch.tensor([len(example.words) for example in examples])
+        return facts
+
+    def training_batch(
+        self, lessons: Sequence[Lesson], numbering: Numbering, rng: np.random.Generator
+    ) -> Batch:
+        facts = self.scoring_batch([lesson.example for lesson in lessons], numbering)
+        facts.wanted = torch.tensor([len(set(lesson.question.answers or ())) for lesson in lessons])
+        return facts
+
+    def summed_loss(self, facts: Batch) -> Tensor:
+        return self._ranker.loss(self._rank(facts), facts)
+
+    def fact_and_answer_scores(self, facts: Batch) -> tuple[Tensor, Tensor]:
+        ranking = self._rank(facts)
+        return ranking.facts, ranking.answers
+
+    def _tokenize(self, questions: list[list[str]]) -> Tokens:
+        """Each question gets a vector for its special tokens, then one for each word of the longest."""
+        encoded = self.encoder.tokenizer(
+            [" ".join(words) for words in questions],
+            truncation=True,
+            max_length=_MOST_TOKENS,
+            return_offsets_mapping=True,
+        )
+        vectors = 1 + max(map(len, questions))
+        parts = []
+        for words, ids, spans in zip(questions, encoded["input_ids"], encoded["offset_mapping"], strict=True):
+            starts = np.cumsum([0, *(len(word) + 1 for word in words[:-1])])
+            owners = np.searchsorted(starts, [end for _, end in spans])
+            parts.append(
+                Tokens(np.array(ids), np.zeros(len(ids), int), owners, np.array([len(ids)]), vectors)
+            )
+        return Tokens.join(parts)
+
+    def _rank(self, facts: Batch) -> Ranking:
+        vectors = self.encoder(facts.tokens()).view(len(facts.lengths), -1, self.encoder.width)
+        return self._ranker(vectors.sum(1), vectors[:, 1:], facts)

@@ -1,0 +1,126 @@
+"""The prune stage of open questions, and the tables that it reads and writes.
+
+Both stages give `catalogue` and `links`, which has a row for each question. Its lists point to rows of
+`topics` after retrieval, and to rows of `examples` after pruning.
+"""
+
+import functools
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean, median
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.datasets.questions import Question
+from pipeline.progress import progress
+from pipeline.shards import Pieces, Tables
+from pipeline.tasks.open.metrics import f1
+from retrieval.open.catalogue import Catalogue
+from retrieval.open.matching import Example, Matcher, answer_key
+from retrieval.open.records import Records, to_table
+
+if TYPE_CHECKING:
+    from retrieval.open.candidates import Candidates
+
+TOPICS_A_BLOCK = 128
+LINKS = pa.schema(
+    {
+        "has_topic": pa.bool_(),
+        "was_linked": pa.bool_(),
+        "given": pa.list_(pa.int64()),
+        "linked": pa.list_(pa.int64()),
+        "probabilities": pa.list_(pa.float64()),
+    }
+)
+
+
+def prune(questions: Sequence[Question], retrieved: Tables, facts_a_path: int) -> Pieces:
+    """A topic without facts gives no example, and is dropped from its questions' links."""
+    yield "catalogue", retrieved["catalogue"]
+    matcher = _matcher(retrieved["catalogue"]["json"][0].as_py(), facts_a_path)
+    topics: Records[Candidates] = Records(retrieved.get("topics"))
+    links = retrieved["links"].to_pylist()
+    asking: dict[int, list[int]] = defaultdict(list)
+    for question, link in enumerate(links):
+        for topic in {*link["given"], *link["linked"]}:
+            asking[topic].append(question)
+    rows: dict[tuple[int, int], int] = {}
+    with progress("Pruning", len(topics), "topic") as bar:
+        for start in range(0, len(topics), TOPICS_A_BLOCK):
+            examples = []
+            for topic in range(start, min(start + TOPICS_A_BLOCK, len(topics))):
+                if len((candidates := topics[topic]).facts):
+                    examples += matcher.examples(candidates, [questions[row].text for row in asking[topic]])
+                    rows.update(
+                        {(question, topic): len(rows) + n for n, question in enumerate(asking[topic])}
+                    )
+                bar.update()
+            if examples:
+                yield "examples", to_table(examples)
+    for question, link in enumerate(links):
+        pairs = zip(link["linked"], link["probabilities"], strict=True)
+        link["probabilities"] = [probability for topic, probability in pairs if (question, topic) in rows]
+        for kind in ("given", "linked"):
+            link[kind] = [rows[question, topic] for topic in link[kind] if (question, topic) in rows]
+    yield "links", pa.Table.from_pylist(links, LINKS)
+
+
+class Pruned:
+    """A split after pruning. An example is one question with one of its possible topics."""
+
+    def __init__(self, questions: Sequence[Question], tables: Tables) -> None:
+        self.questions = questions
+        self.catalogue = parse_catalogue(tables["catalogue"]["json"][0].as_py())
+        self.examples: Records[Example] = Records(tables.get("examples"))
+        links = tables["links"].to_pylist()
+        self._has_topic = [link["has_topic"] for link in links]
+        self.was_linked = all(link["was_linked"] for link in links)
+        # For each question, its examples and how likely each one's topic is.
+        self.linked = [dict(zip(link["linked"], link["probabilities"], strict=True)) for link in links]
+        # The linker stands in only where the question names no topic, not where the graph lacks it.
+        self.given = [
+            dict.fromkeys(link["given"], 1.0) if question.topics else linked
+            for question, link, linked in zip(questions, links, self.linked, strict=True)
+        ]
+
+    def right(self, question: int, example: Example) -> np.ndarray:
+        """Which of the example's answers are right."""
+        return np.isin(
+            example.answer_keys, [answer_key(name) for name in self.questions[question].answers or ()]
+        )
+
+    def coverage(self) -> dict[str, float]:
+        names = [[name for row in rows for name in self.examples[row].answers] for rows in self.given]
+        figures: dict[str, float] = {
+            "questions_without_topic": self._has_topic.count(False),
+            "questions_without_candidates": sum(not found for found in names),
+            "median_candidates": median(map(len, names)),
+        }
+        links = zip(self.questions, self.given, self.linked, strict=True)
+        both = [(given, linked) for question, given, linked in links if question.topics and given]
+        if both and self.was_linked:
+            figures["topic_linked_first"] = fmean(next(iter(linked), None) in given for given, linked in both)
+            figures["topic_among_linked"] = fmean(
+                not given.keys().isdisjoint(linked) for given, linked in both
+            )
+        if all(question.answers is not None for question in self.questions):
+            ceilings = []
+            for question, found in zip(self.questions, names, strict=True):
+                keys, answers = set(map(answer_key, found)), question.answers or ()
+                ceilings.append(f1(answers, [name for name in answers if answer_key(name) in keys]))
+            figures["answer_among_candidates"] = fmean(ceiling > 0 for ceiling in ceilings)
+            figures["f1_of_perfect_choice"] = fmean(ceilings)
+        return figures
+
+
+@functools.lru_cache(maxsize=2)
+def parse_catalogue(text: str) -> Catalogue:
+    return Catalogue(**json.loads(text))
+
+
+@functools.lru_cache(maxsize=2)
+def _matcher(catalogue: str, facts_a_path: int) -> Matcher:
+    return Matcher(parse_catalogue(catalogue), facts_a_path)

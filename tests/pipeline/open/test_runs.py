@@ -1,0 +1,125 @@
+"""Open questions from a folder to a report, on the dated sample's graph."""
+
+import csv
+import json
+
+import pytest
+
+import pipeline
+from pipeline.datasets.questions import Question
+from pipeline.graphs import DATED_FOLDER, find_graph
+from pipeline.run_folder import read_recipe, read_report
+from pipeline.session import GraphSession
+from pipeline.stages.prepare import Preparation
+from pipeline.tasks import TASKS
+from pipeline.tasks.open.precedents import Precedents
+from pipeline.tasks.open.tables import Pruned
+
+
+def read_lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def write_set(folder, **splits):
+    folder.mkdir()
+    for split, records in splits.items():
+        (folder / f"{split}.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
+    return folder
+
+
+def few(split, count=24):
+    return read_lines(DATED_FOLDER / f"{split}.jsonl")[:count]
+
+
+def ask(run, text):
+    with pipeline.load(run) as model:
+        return model.ask(text)
+
+
+@pytest.fixture(scope="module")
+def dated_run(cli, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs") / "dated"
+    cli("run", "--dataset", "dated", "--out", folder)
+    return folder
+
+
+@pytest.fixture
+def run_on(cli, tiny, tmp_path):
+    def run(name, *options, fails=False, **splits):
+        folder, out = write_set(tmp_path / name, **splits), tmp_path / f"{name}-run"
+        output = cli(
+            "run", "--dataset", folder, "--graph", "dated", "--out", out, *tiny, *options, fails=fails
+        )
+        return output if fails else out
+
+    return run
+
+
+def test_the_ranker_uses_dates_on_wording_that_training_did_not_see(dated_run):
+    # Each ship has three to five owners and duties, so ignoring the dates gives about 0.45.
+    scores = read_report(dated_run)["metrics"]["test"]
+    assert min(scores["f1"], scores["linked_f1"]) > 0.75
+    assert scores["hits_at_1"] > 0.85
+
+
+def test_a_bare_question_gets_the_evaluated_answer_and_real_edges_to_it(dated_run):
+    record = read_lines(dated_run / "predictions.test.jsonl")[6]
+    answer = ask(dated_run, record["question"])
+    assert answer.answer == record["linked"]["prediction"]
+    names = {node.id: node.name for node in answer.nodes}
+    with (DATED_FOLDER / "graph.csv").open() as file:
+        triples = set(map(tuple, csv.reader(file)))
+    assert {(names[edge.source], edge.relation, names[edge.target]) for edge in answer.edges} <= triples
+    ends = [(names[chain[0].source], names[chain[-1].target]) for chain in answer.chains]
+    assert ends == [(record["topic"], name) for name in answer.answer]
+
+    answer = ask(dated_run, "Why?")
+    assert (answer.answer, answer.linked) == ([], [])
+
+
+def test_tanet_learns_from_glove_and_shows_its_temporal_attention(run_on, tmp_path):
+    (glove := tmp_path / "glove.txt").write_text("owner 1 0 0 1\nduty 0 1 0 1\nbuilt 0 0 1 1\n")
+    options = ["--model", "tanet", "--set", f"tanet.glove={glove}", "--set", "train.epochs=3"]
+    run = run_on("tanet", *options, train=few("train", 96), dev=few("dev"))
+    epochs = read_report(run)["epochs"]
+    assert epochs[-1]["loss"] < epochs[0]["loss"]
+    heatmap = ask(run, few("dev")[0]["question"]).heatmap
+    assert few("dev")[0]["topic"] in heatmap.rows
+    assert "current" in heatmap.columns
+    assert [sum(row) for row in heatmap.values] == pytest.approx([1] * len(heatmap.rows))
+
+
+@pytest.mark.parametrize("model", ["ranker", "bamnet"])
+def test_the_test_answers_change_no_prediction_and_a_missing_topic_scores_nothing(run_on, model):
+    test = few("test", 4)
+    test[0] = test[0] | {"topic": "The Flying Dutchman"}
+    test[1] = {name: value for name, value in test[1].items() if name != "topic"}
+    splits = {"train": few("train"), "dev": few("dev")}
+    run = run_on("true", "--model", model, **splits, test=test)
+    other = run_on(
+        "false", "--model", model, **splits, test=[record | {"answers": ["tug"]} for record in test]
+    )
+    records, others = (read_lines(folder / "predictions.test.jsonl") for folder in (run, other))
+    assert [record["probabilities"] for record in records] == [record["probabilities"] for record in others]
+    assert (records[0]["prediction"], records[0]["scores"]["f1"]) == ([], 0)
+    assert records[0]["linked"]["topic"] == records[1]["topic"] == few("test")[0]["topic"]
+    coverage = read_report(run)["coverage"]["test"]
+    assert (coverage["questions_without_topic"], coverage["answer_among_candidates"]) == (1, 0.75)
+
+
+def test_a_set_without_topics_is_linked_and_one_without_reachable_answers_is_refused(run_on):
+    bare = [{"question": record["question"], "answers": record["answers"]} for record in few("train")]
+    assert read_report(run_on("bare", train=bare))["coverage"]["dev"]["answer_among_candidates"] == 1
+    hopeless = [record | {"answers": ["nothing"]} for record in bare]
+    assert "No training question has an answer" in run_on("hopeless", train=hopeless, fails=True)
+
+
+def test_no_question_is_its_own_precedent(dated_run):
+    task, recipe = TASKS["open"].restored(dated_run / "model"), read_recipe(dated_run)
+    record = few("train")[0]
+    questions = [Question("q", record["question"], topics=(record["topic"],))]
+    with GraphSession(find_graph("dated")) as session:
+        example = Pruned(questions, Preparation(task, recipe).in_memory(session, questions)).examples[0]
+    assert not Precedents([(record["topic"], example.words, record["answers"])]).features(example).any()
+    features = Precedents([(record["topic"], ["who"], record["answers"])]).features(example)
+    assert [example.answers[place] for place in features[:, 0].nonzero()[0]] == record["answers"]
