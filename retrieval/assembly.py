@@ -60,19 +60,22 @@ def find_edges(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The edges among each subgraph's members: source and target in it, place in `others`, and bounds."""
     place = np.full(len(offsets) - 1, _NONE, np.int32)
-    edges = np.empty(3072, np.int64)
+    edges = np.empty(3072, np.int32)
     edge_bounds = np.zeros_like(bounds)
     filled = 0
     for graph in range(len(bounds) - 1):
         own_members = members[bounds[graph] : bounds[graph + 1]]
+        candidates = 0
         for position, node in enumerate(own_members):
             place[node] = position
+            candidates += offsets[node + 1] - offsets[node]
+        edges = _with_room(edges, filled + 3 * candidates)
         for position, node in enumerate(own_members):
-            edges = _with_room(edges, filled + 3 * (offsets[node + 1] - offsets[node]))
             for edge in range(offsets[node], offsets[node + 1]):
-                if place[others[edge]] != _NONE:
-                    edges[filled], edges[filled + 1], edges[filled + 2] = position, place[others[edge]], edge
-                    filled += 3
+                # Written whether or not it is kept, which is quicker than a branch that cannot be predicted.
+                target = place[others[edge]]
+                edges[filled], edges[filled + 1], edges[filled + 2] = position, target, edge
+                filled += 3 * (target != _NONE)
         edge_bounds[graph + 1] = filled // 3
         for node in own_members:
             place[node] = _NONE
@@ -81,4 +84,9 @@ def find_edges(
 
 @_kernel
 def _with_room(buffer: np.ndarray, size: int) -> np.ndarray:
-    return buffer if size <= len(buffer) else np.concatenate((buffer, np.empty(size, buffer.dtype)))
+    if size <= len(buffer):
+        return buffer
+    larger = np.empty(2 * size, buffer.dtype)
+    for place in range(len(buffer)):
+        larger[place] = buffer[place]
+    return larger

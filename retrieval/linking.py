@@ -45,11 +45,14 @@ class Linker:
         ]
         while growing and len(self._lemmas):
             entries, beginnings = self._look_up(list({phrase for *_, phrase in growing}))
+            chosen: dict[tuple[str, bool], list[int]] = {}
             longer = []
             for text, start, end, phrase in growing:
                 if phrase in entries:
-                    chosen = _choose(entries[phrase], phrase, words[text][start:end], len(words[text]))
-                    found[text] += [Mention(start, end, entity) for entity in chosen]
+                    usage = " ".join(words[text][start:end]), end - start == len(words[text])
+                    if usage not in chosen:
+                        chosen[usage] = _choose(entries[phrase], phrase, *usage)
+                    found[text] += [Mention(start, end, entity) for entity in chosen[usage]]
                 if phrase in beginnings and end < len(words[text]):
                     longer.append((text, start, end + 1, f"{phrase} {lemma(words[text][end])}"))
             growing = longer
@@ -66,11 +69,10 @@ class Linker:
         return {phrase: [_Entry(*next(rows)) for _ in span] for phrase, span in spans.items()}, beginnings
 
 
-def _choose(entries: list[_Entry], lemmas: str, words: list[str], words_in_text: int) -> list[int]:
-    written = " ".join(words)
+def _choose(entries: list[_Entry], lemmas: str, written: str, is_whole_text: bool) -> list[int]:
     lower = written.lower()
     # Stop words are a name only in capitals, or when they are all that the text says.
-    is_filler = len(words) < words_in_text and STOP_WORDS.issuperset(lower.split())
+    is_filler = not is_whole_text and STOP_WORDS.issuperset(lower.split())
     possible = [
         entry
         for entry in entries

@@ -1,6 +1,7 @@
 """Splits names and questions into the words that the linker compares."""
 
 import functools
+import re
 import unicodedata
 
 import regex
@@ -11,6 +12,8 @@ _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
 _WORD = regex.compile(rf"{_UNSPACED}|[[\p{{L}}\p{{M}}\p{{N}}]--{_UNSPACED}]+(?:\+\+|#)?", regex.V1)
 # Accents, possessives and the apostrophes inside words.
 _SILENT = regex.compile(r"[\u0300-\u036f]|(?<=\w)['\u2019](?:s\b|(?=\w))", regex.IGNORECASE)
+# Most names need none of that.
+_PLAIN = re.compile(r"[A-Za-z0-9 ]*")
 
 _STOP_WORDS = """
 a about above after again against all also am among an and another any are arent as at be because been
@@ -28,6 +31,8 @@ STOP_WORDS = frozenset(_STOP_WORDS.split())
 
 def split_words(text: str) -> list[str]:
     """The words of `text`, with their case but without accents or punctuation."""
+    if _PLAIN.fullmatch(text):
+        return text.split()
     return _WORD.findall(_SILENT.sub("", unicodedata.normalize("NFKD", text)))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from ingest.errors import InputError
 
 Records = Iterator[tuple[int, dict[str, Any]]]
-_CHOICE_COLUMN = re.compile(r"(?:choice|option)_?([a-z]|\d+)|([a-z])")
+_CHOICE_COLUMN = re.compile(r"(?:choice|option)_?(\d+|(?!s)[a-z])|([a-z])")
 
 
 def read_records(path: Path) -> Records:

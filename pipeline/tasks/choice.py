@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 from pipeline.cache import model_identity
@@ -40,14 +41,19 @@ class MultipleChoice(Task):
     def retrieve(self, graph: "GraphSession", recipe: Recipe, questions: Sequence[Question]) -> "Pieces":
         import pyarrow as pa
 
-        from retrieval.subgraphs import link_topics, retrieve_subgraphs
+        from retrieval.subgraphs import Topics, link_topics, retrieve_subgraphs
 
         yield "relations", pa.table({"name": pa.array(graph.neighbours.relations, pa.large_string())})
         size = _QUESTIONS_A_BLOCK[recipe.retrieval.hops]
-        with progress("Retrieving", len(questions)) as bar:
-            for start in range(0, len(questions), size):
-                block = questions[start : start + size]
-                topics = link_topics(graph.linker, [q.text for q in block], [q.choices for q in block])
+        blocks = [questions[start : start + size] for start in range(0, len(questions), size)]
+        linker = graph.linker
+
+        def link(block: Sequence[Question]) -> list[Topics]:
+            return link_topics(linker, [q.text for q in block], [q.choices for q in block])
+
+        # Linking runs ahead while Neo4j works.
+        with progress("Retrieving", len(questions)) as bar, ThreadPoolExecutor(1) as pool:
+            for block, topics in zip(blocks, pool.map(link, blocks), strict=True):
                 yield "subgraphs", retrieve_subgraphs(graph.neighbours, topics, recipe.retrieval.hops)
                 bar.update(len(block))
 
