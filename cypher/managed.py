@@ -69,10 +69,10 @@ class ManagedGraph(Graph):
                 }
                 draft = self._manifest_file.with_suffix(".draft")
                 draft.write_text(json.dumps(manifest, indent=2))
-                draft.replace(self._manifest_file)
             except BaseException:
                 _remove(store)
                 raise
+            draft.replace(self._manifest_file)
             self._remove_stores(keep=store)
 
     def drop(self) -> None:

@@ -8,7 +8,7 @@ from cachetools import LRUCache
 from sentence_transformers import SentenceTransformer
 
 from models.device import mixed_precision
-from models.text_encoder import group_by_length
+from models.text_encoder import group_by_length, tail_tokenizer
 
 _CACHE_BYTES = 256 * 2**20
 _TOKENS_A_CALL = {"cpu": 1024, "cuda": 65_536}
@@ -20,15 +20,14 @@ class Embedder:
     def __init__(self, name: str, device: torch.device) -> None:
         self._model = SentenceTransformer(name, device=str(device), model_kwargs={"dtype": torch.float32})
         self._model.eval()
-        # What a long question asks is at its end.
-        self._model.tokenizer.truncation_side = "left"
+        self._tokenizer = tail_tokenizer(self._model.tokenizer, self._model.max_seq_length or 512)
         self.width: int = self._model.get_embedding_dimension() or 0
         self._known: LRUCache[str, np.ndarray] = LRUCache(_CACHE_BYTES // (2 * self.width + 400))
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         """Unit vectors [texts, width] in float16."""
-        found = {text: self._known[text] for text in texts if text in self._known}
-        new = [text for text in dict.fromkeys(texts) if text not in found]
+        found = {text: self._known.get(text) for text in dict.fromkeys(texts)}
+        new = [text for text, vector in found.items() if vector is None]
         for text, vector in zip(new, self._embed_texts(new), strict=True):
             found[text] = self._known[text] = vector
         return np.array([found[text] for text in texts], np.float16).reshape(len(texts), self.width)
@@ -36,8 +35,7 @@ class Embedder:
     def _embed_texts(self, texts: list[str]) -> list[np.ndarray]:
         if not texts:
             return []
-        encoded = self._model.tokenizer(texts, truncation=True, max_length=self._model.max_seq_length)
-        sequences = list(map(tuple, encoded["input_ids"]))
+        sequences = [tuple(encoding.ids) for encoding in self._tokenizer.encode_batch_fast(texts)]
         # "Water" and "water" are one sequence to an uncased model.
         distinct = list(dict.fromkeys(sequences))
         vectors: dict[tuple[int, ...], np.ndarray] = {}

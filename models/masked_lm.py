@@ -7,6 +7,8 @@ import numpy as np
 import torch
 import transformers
 
+from models.text_encoder import tail_tokenizer
+
 _TOKENS_A_CALL = {"cpu": 512, "cuda": 32_768}
 
 
@@ -23,10 +25,7 @@ class MaskedLanguageModel:
             )
         self._model = model.to(device).eval()
         tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-        self._tokenizer = tokenizer.backend_tokenizer
-        self._tokenizer.no_padding()
-        # From the left, because the entity stands at the end.
-        self._tokenizer.enable_truncation(min(tokenizer.model_max_length, 512), direction="left")
+        self._tokenizer = tail_tokenizer(tokenizer, min(tokenizer.model_max_length, 512))
 
     @torch.inference_mode()
     def __call__(self, texts: Sequence[str]) -> np.ndarray:

@@ -1,11 +1,12 @@
 """A Hugging Face encoder that turns `Tokens` into one vector for each question and choice."""
 
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 import transformers
+from tokenizers import Tokenizer
 from torch import Tensor, nn
 
 from models.context_tokens import SHARED, Tokens
@@ -69,6 +70,14 @@ class TextEncoder(nn.Module):
 
     def _on_device(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).long().to(self.transformer.device, non_blocking=True)
+
+
+def tail_tokenizer(tokenizer: Any, max_tokens: int) -> Tokenizer:
+    """Does not pad, and of a long text keeps the end, where a question says what it asks."""
+    backend = tokenizer.backend_tokenizer
+    backend.no_padding()
+    backend.enable_truncation(max_tokens, direction="left")
+    return backend
 
 
 def group_by_length(lengths: np.ndarray, device_type: str) -> list[np.ndarray]:

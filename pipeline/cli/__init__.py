@@ -1,5 +1,6 @@
 """The `pipeline` command. Its modules import little at the top, so that it starts at once."""
 
+import gc
 import logging
 import os
 import sys
@@ -34,6 +35,8 @@ class _Commands(click.Group):
 @click.version_option(package_name="kgqa-pipeline")
 def main() -> None:
     """Question answering over knowledge graphs in Neo4j."""
+    # Importing torch and reading query results make millions of objects that are not garbage.
+    gc.set_threshold(100_000)
     logging.basicConfig(format="%(message)s", level=logging.ERROR)
     for package in ("pipeline", "ingest"):
         logging.getLogger(package).setLevel(logging.INFO)
