@@ -1,6 +1,7 @@
 """The `pipeline` command. Its modules import little at the top, so that it starts at once."""
 
 import gc
+import io
 import logging
 import os
 import sys
@@ -37,6 +38,8 @@ def main() -> None:
     """Question answering over knowledge graphs in Neo4j."""
     # Importing torch and reading query results make millions of objects that are not garbage.
     gc.set_threshold(100_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     logging.basicConfig(format="%(message)s", level=logging.ERROR)
     for package in ("pipeline", "ingest"):
         logging.getLogger(package).setLevel(logging.INFO)

@@ -42,7 +42,8 @@ def _table_records(path: Path) -> Records:
         name: (m[1] or m[2]).upper() for name in table.columns if (m := _CHOICE_COLUMN.fullmatch(name))
     }
     # A lone `x` is some other column: choices under bare letters start at A.
-    columns = {name: label for name, label in columns.items() if len(name) > 1 or "a" in columns}
+    in_order = sorted(columns.items(), key=lambda column: (len(column[1]), column[1]))
+    columns = {name: label for name, label in in_order if len(name) > 1 or "a" in columns}
     for row in table.iter_rows(named=True):
         record: dict[str, Any] = {name: cell for name, cell in row.items() if name != LINE and cell.strip()}
         for name in {"choices", "answers"} & record.keys():

@@ -20,8 +20,8 @@ _ROLES: dict[int, Literal["topic", "answer", "bridge"]] = {
     NodeType.ANSWER: "answer",
     NodeType.BRIDGE: "bridge",
 }
-# From each node: the attention that it pays along an edge, the node at its other end, and the edge.
-_Steps = dict[int, list[tuple[float, int, Edge]]]
+# From each node to each neighbour: the attention that it pays, and along which edge.
+_Steps = dict[int, dict[int, tuple[float, Edge]]]
 
 
 def explain_subgraph(
@@ -45,14 +45,16 @@ def explain_subgraph(
             from_context[target] = weight
 
     edges = []
-    steps: _Steps = defaultdict(list)
+    steps: _Steps = defaultdict(dict)
     for (source, kind, target), forward in paid.items():
         if kind % 2 == 0:
             backward = paid[target, kind + 1, source]
             edge = Edge(nodes[source].id, relations[kind // 2], nodes[target].id, max(forward, backward))
             edges.append(edge)
-            steps[source].append((forward, target, edge))
-            steps[target].append((backward, source, edge))
+            # Of parallel edges only the strongest, so that no chain repeats another's entities.
+            for start, end, weight in ((source, target, forward), (target, source, backward)):
+                if end not in steps[start] or weight > steps[start][end][0]:
+                    steps[start][end] = weight, edge
     return Explanation(
         linked, nodes, edges, list(islice(_best_first(nodes, from_context, steps), _MOST_CHAINS))
     )
@@ -75,7 +77,7 @@ def _best_first(nodes: Sequence[Node], from_context: dict[int, float], steps: _S
         expansions[walk[-1]] += 1
         if len(chain) == MOST_HOPS or expansions[walk[-1]] > _MOST_CHAINS:
             continue
-        for weight, following, edge in steps[walk[-1]]:
+        for following, (weight, edge) in steps[walk[-1]].items():
             # A walk through another question topic would only repeat that topic's own chain.
             if following not in walk and nodes[following].role != "topic":
                 pushed += 1

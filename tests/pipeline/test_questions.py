@@ -36,6 +36,7 @@ def essence(questions):
         ("bars.csv", "question,choices,answer\nWhy?,007 | NA,NA\n"),
         ("json.csv", 'question,choices,answer\nWhy?,"[""007"", ""NA""]",B\n'),
         ("columns.csv", "\ufeffMy quiz\r\n\r\nQuestion;A;B;C;Answer\r\nWhy?;007;NA;;B\r\n;;;;\r\n"),
+        ("reordered.csv", "answer,B,A,question\n2,NA,007,Why?\n"),
         ("numbered.tsv", "question\tChoice 1\tChoice 2\tanswer\nWhy?\t007\tNA\t2\n"),
     ],
 )

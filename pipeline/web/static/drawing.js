@@ -30,12 +30,35 @@ function chooseNodes(answer, onChain, count) {
 }
 
 // A dense subgraph is unreadable, so each node keeps its strongest edges until it is clicked.
-function strongestEdges(edges) {
-  const seen = new Map();
-  return new Set(edges.toSorted((a, b) => b.attention - a.attention).filter((edge) => {
-    const counts = [edge.source, edge.target].map((id) => seen.set(id, (seen.get(id) ?? 0) + 1).get(id));
+function strongestEdges(edges, chainEdges) {
+  const pairs = new Set();
+  const degrees = new Map();
+  const strength = (edge) => edge.attention + chainEdges.has(keyOf(edge));
+  return new Set(edges.toSorted((a, b) => strength(b) - strength(a)).filter((edge) => {
+    const pair = [edge.source, edge.target].sort().join();
+    if (chainEdges.has(keyOf(edge))) return pairs.add(pair);
+    if (pairs.has(pair)) return false;
+    pairs.add(pair);
+    const counts = [edge.source, edge.target].map((id) => degrees.set(id, (degrees.get(id) ?? 0) + 1).get(id));
     return Math.min(...counts) <= EDGES_A_NODE;
   }));
+}
+
+// A force layout, evened out to fill the frame at full zoom, so that labels keep their size.
+function arrange(graph) {
+  const idealEdgeLength = (edge) => (edge.hasClass("chain") ? 260 : 110);
+  graph.layout({ name: "cose", animate: false, fit: false, nodeRepulsion: 400000, idealEdgeLength }).run();
+  const nodes = graph.nodes().toArray();
+  const fullness = Math.min(1, 0.35 + nodes.length / 16);
+  for (const [axis, room] of [["x", graph.width() - 150], ["y", graph.height() - 80]]) {
+    const ordered = nodes.toSorted((a, b) => a.position(axis) - b.position(axis));
+    const [low, high] = [ordered[0], ordered.at(-1)].map((node) => node?.position(axis));
+    ordered.forEach((node, rank) => {
+      const share = (node.position(axis) - low) / (high - low || 1) + rank / (nodes.length - 1 || 1);
+      node.position(axis, (room * fullness * share) / 2);
+    });
+  }
+  graph.zoom(1).center();
 }
 
 export function draw(container, answer, count) {
@@ -44,31 +67,29 @@ export function draw(container, answer, count) {
   const nodes = chooseNodes(answer, onChain, count);
   const ids = new Set(nodes.map((node) => node.id));
   const edges = answer.edges.filter((edge) => ids.has(edge.source) && ids.has(edge.target));
-  const strong = strongestEdges(edges);
+  const strong = strongestEdges(edges, chainEdges);
   const [least, most] = [Math.min, Math.max].map((pick) => pick(...nodes.map((node) => node.relevance)));
   const strongest = edges.reduce((best, edge) => Math.max(best, edge.attention), 1e-9);
   const drawnEdge = (edge) => ({
     data: { source: `n${edge.source}`, target: `n${edge.target}`, label: shorten(edge.relation), width: 1 + (4 * edge.attention) / strongest },
     classes: chainEdges.has(keyOf(edge)) ? "chain" : "",
   });
-  const isShown = (edge) => strong.has(edge) || chainEdges.has(keyOf(edge));
 
   current?.destroy();
   current = cytoscape({
     container,
-    maxZoom: 1.5,
+    maxZoom: 4,
     style: style(),
     elements: [
       ...nodes.map((node) => ({
         data: { id: `n${node.id}`, label: shorten(node.name), size: 14 + (22 * (node.relevance - least)) / (most - least || 1) },
         classes: [node.role, onChain.has(node.id) ? "chain" : ""].join(" "),
       })),
-      ...edges.filter(isShown).map(drawnEdge),
+      ...[...strong].map(drawnEdge),
     ],
     layout: { name: "circle" },
   });
-  const layout = { idealEdgeLength: (edge) => (edge.hasClass("chain") ? 170 : 100), nodeRepulsion: 90000, gravity: 0.5 };
-  current.layout({ name: "cose", animate: false, nodeDimensionsIncludeLabels: true, padding: 24, ...layout }).run();
+  arrange(current);
 
   let added = current.collection();
   current.on("tap", ({ target }) => {
@@ -76,7 +97,7 @@ export function draw(container, answer, count) {
     current.edges().removeClass("picked");
     if (target === current) return;
     const touches = (edge) => [edge.source, edge.target].some((id) => `n${id}` === target.id());
-    added = current.add(edges.filter((edge) => touches(edge) && !isShown(edge)).map(drawnEdge));
+    added = current.add(edges.filter((edge) => touches(edge) && !strong.has(edge)).map(drawnEdge));
     (target.isNode() ? target.connectedEdges() : target).addClass("picked");
   });
   return nodes.length;

@@ -1,7 +1,7 @@
 // Text from the graph or the user is only ever set as text, never as HTML.
 import { draw } from "./drawing.js";
 
-const FIRST_NODES = 24;
+const FIRST_NODES = 20;
 const byId = (id) => document.getElementById(id);
 let shownAnswer = null;
 
