@@ -1,4 +1,4 @@
-"""Starts `pipeline serve` on a run, and asks it the run's dev questions from one client and then from sixteen.
+"""Starts `pipeline serve` on a run, and asks its dev questions from one client and then from sixteen.
 
 python benchmarks/serve_load.py RUN [REQUESTS]
 """
@@ -31,9 +31,7 @@ def load_test(run, requests, url, server):
         alone.append(ask(record))
         milliseconds.append(1000 * (time.perf_counter() - started))
     cuts = quantiles(milliseconds, n=20)
-    print(
-        f"One client, {len(records)} new questions: median {cuts[9]:.0f} ms, 95th percentile {cuts[18]:.0f} ms"
-    )
+    print(f"One client, {len(records)} questions: median {cuts[9]:.0f} ms, 95th percentile {cuts[18]:.0f} ms")
     # A bare open question is answered as evaluation answers it with the linker's topic.
     evaluated = [
         r["choices"][r["prediction"]] if "choices" in r else r["linked"]["prediction"] for r in records

@@ -1,6 +1,6 @@
 """Frozen sentence embeddings: the entities' features, and the default measure of relevance."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
@@ -31,6 +31,9 @@ class Embedder:
         for text, vector in zip(new, self._embed_texts(new), strict=True):
             found[text] = self._known[text] = vector
         return np.array([found[text] for text in texts], np.float16).reshape(len(texts), self.width)
+
+    def remember(self, vectors: Iterable[tuple[str, np.ndarray]]) -> None:
+        self._known.update(vectors)
 
     def _embed_texts(self, texts: list[str]) -> list[np.ndarray]:
         if not texts:

@@ -48,8 +48,12 @@ def model_identity(name: str) -> str:
 
 
 def find(stage: str, inputs: Any) -> Output | None:
+    return find_by_key(stage, _folder(stage, inputs).name)
+
+
+def find_by_key(stage: str, key: str) -> Output | None:
     """The stored output, unless it is absent or one of its files has been cut or lost."""
-    folder = _folder(stage, inputs)
+    folder = home() / "cache" / stage / Path(key).name
     try:
         record = json.loads((folder / _RECORD).read_text())
         if all((folder / name).stat().st_size == size for name, size in record["files"].items()):

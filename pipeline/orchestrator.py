@@ -137,6 +137,7 @@ def _run_from_retrieval(
 
     pruned = {split: preparation.prune(retrieved[split], members) for split, members in splits.items()}
     record_stage(report, "prune", pruned.values())
+    report["shards"] = {split: output.key for split, output in pruned.items()}
     del preparation
     if until == "prune":
         return None, {}

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from pipeline.answers import Answer
-from pipeline.cache import digest
+from pipeline.cache import digest, find_by_key
 from pipeline.datasets import DATASETS, load_dataset
 from pipeline.datasets.folder import split_files
 from pipeline.datasets.parsing import read_questions
@@ -52,7 +52,7 @@ class Run:
 
     def ask(self, question: str, choices: Sequence[str] = (), *, topics: Sequence[str] = ()) -> Answer:
         """`topics` names an open question's topic entities; without it they are found in the text."""
-        from pipeline.training.inference import explain, score_all
+        from pipeline.training.inference import answer_one
 
         if isinstance(choices, str) or isinstance(topics, str):
             raise PipelineError("Give choices and topics as lists of texts.")
@@ -62,9 +62,14 @@ class Run:
             session = self._current_session()
             learner = self._evaluation.learner
             examples = learner.examples([asked], self._preparation.in_memory(session, [asked]))
-            (prediction,) = learner.predict(examples, score_all(learner, examples, 1))
-            answer = Answer.of(asked, prediction, explain(learner, examples, 0, prediction))
+            answer = Answer.of(asked, *answer_one(learner, examples))
         return replace(answer, notes=[*answer.notes, _GRAPH_CHANGED]) if self._differs(session) else answer
+
+    def warm_up(self) -> None:
+        """Before many questions: take the training entities' embeddings from the cache, if it has them."""
+        if pruned := find_by_key("prune", self.report["shards"]["train"]):
+            with self._lock:
+                self._preparation.warm_up(pruned)
 
     def evaluate(self, dataset: str | Path | None = None, *, out: str | Path | None = None) -> Path:
         """Predict a question file, or a set's dev and test, and return the folder of the results."""
@@ -82,7 +87,7 @@ class Run:
             evaluated = {
                 split: self._evaluation.evaluate(each, pruned[split]) for split, each in splits.items()
             }
-        report = self.report | by_section(evaluated)
+        report: dict[str, Any] = self.report | by_section(evaluated)
         report |= {
             "id": digest({split: output.key for split, output in evaluated.items()}),
             "dataset": name,

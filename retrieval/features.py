@@ -1,5 +1,7 @@
 """The table of entity features: one embedding of its name for each entity that a subgraph kept."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pyarrow as pa
 
@@ -43,3 +45,13 @@ class Features:
             for chunk, group, first in zip(self._chunks, groups, self._first_rows, strict=False)
         ]
         return np.concatenate([np.empty((0, self.width), np.float16), *found])
+
+
+def vectors_by_name(subgraphs: pa.Table, features: pa.Table) -> Iterator[tuple[str, np.ndarray]]:
+    vectors, named = Features(features), 0
+    for block in subgraphs.to_batches():
+        rows, places = np.unique(block["feature"].flatten().to_numpy(), return_index=True)
+        new = rows >= named
+        names = block["name"].flatten().take(places[new]).to_pylist()
+        yield from zip(names, map(np.copy, vectors.take(rows[new])), strict=True)
+        named += len(names)

@@ -21,15 +21,13 @@ def compare_runs(folders: Sequence[Path]) -> list[dict[str, Any]]:
             raise PipelineError(f"{folder} has no scores: it was not evaluated on questions with answers.")
     rows = []
     for split in ("dev", "test"):
-        baseline = None
+        baseline: dict[tuple[str, str], float] = {}
         for folder, report in zip(folders, reports, strict=True):
             metric = report["main_metric"]
             if metric not in report["metrics"].get(split, {}):
                 continue
             scores = _scores(folder, split, metric)
-            differences = [
-                score - baseline[key] for key, score in scores.items() if baseline and key in baseline
-            ]
+            differences = [score - baseline[key] for key, score in scores.items() if key in baseline]
             rows.append(
                 {"split": split, "run": str(folder), "dataset": report["dataset"], "model": report["model"]}
                 | {"metric": metric, "score": report["metrics"][split][metric]}

@@ -50,6 +50,11 @@ class Preparation:
         retrieved = collect_tables(self._task.retrieve(graph, self._recipe, _blind(questions)))
         return collect_tables(self._pruner(_blind(questions), retrieved))
 
+    def warm_up(self, pruned: Output) -> None:
+        from pipeline.shards import read_tables
+
+        self._task.warm_up(self._pruner, read_tables(pruned.folder))
+
     @cached_property
     def _pruner(self) -> Callable[[Sequence[Question], "Tables"], "Pieces"]:
         return self._task.pruner(self._recipe)

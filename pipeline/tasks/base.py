@@ -55,6 +55,9 @@ class Task(ABC):
     def pruner(self, recipe: Recipe) -> Callable[[Sequence[Question], "Tables"], "Pieces"]:
         """Loads what pruning needs. The result turns retrieved tables into all that a learner reads."""
 
+    def warm_up(self, pruner: Any, pruned: "Tables") -> None:  # noqa: B027
+        """Spare a `pruner` the work that it once did for these tables."""
+
     @abstractmethod
     def coverage(self, questions: Sequence[Question], pruned: "Tables") -> dict[str, float]:
         """For the report: how well the graph covers the questions."""
@@ -115,6 +118,13 @@ class Learner(ABC, Generic[Examples, Batch]):
 
     @abstractmethod
     def explain(self, examples: Examples, row: int, prediction: Prediction) -> Explanation: ...
+
+    def answer(self, examples: Examples) -> tuple[Prediction, Explanation]:
+        """For examples of one question."""
+        import numpy as np
+
+        (prediction,) = self.predict(examples, self.scores(self.batch(examples, np.array([0]), None)))
+        return prediction, self.explain(examples, 0, prediction)
 
     @property
     def device(self) -> "torch.device":

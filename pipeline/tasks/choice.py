@@ -62,6 +62,9 @@ class MultipleChoice(Task):
 
         return ChoicePruner(recipe)
 
+    def warm_up(self, pruner: Any, pruned: "Tables") -> None:
+        pruner.remember(pruned)
+
     def coverage(self, questions: Sequence[Question], pruned: "Tables") -> dict[str, float]:
         import numpy as np
         import pyarrow.compute as pc

@@ -109,11 +109,11 @@ class ChoiceLearner(Learner[ChoiceExamples, ChoiceBatch]):
 
     def loss(self, batch: ChoiceBatch) -> Tensor:
         targets = torch.tensor(batch.targets).to(self.device, non_blocking=True)
-        return nn.functional.cross_entropy(self._logits(batch), targets, reduction="sum")
+        logits = self._logits(batch, self.encoder(batch.tokens))
+        return nn.functional.cross_entropy(logits, targets, reduction="sum")
 
     def scores(self, batch: ChoiceBatch) -> list[np.ndarray]:
-        probabilities = self._logits(batch).softmax(1).cpu().numpy()
-        return [row[:count] for row, count in zip(probabilities, batch.choice_counts, strict=True)]
+        return self._probabilities(batch, self.encoder(batch.tokens))
 
     def predict(self, examples: ChoiceExamples, scores: list[Any]) -> list[Prediction]:
         entities, types = (ListColumn(examples.tables["subgraphs"][name]) for name in ("entity", "node_type"))
@@ -131,21 +131,36 @@ class ChoiceLearner(Learner[ChoiceExamples, ChoiceBatch]):
         return predictions
 
     def explain(self, examples: ChoiceExamples, row: int, prediction: Prediction) -> Explanation:
-        batch = self.batch(examples, np.array([row]), None)
+        return self._explain(examples, row, prediction, self.encoder(examples.tokens[row]))
+
+    def answer(self, examples: ChoiceExamples) -> tuple[Prediction, Explanation]:
+        """The encoder, which takes most of the time, runs once for both."""
+        batch = self.batch(examples, np.array([0]), None)
+        contexts = self.encoder(batch.tokens)
+        (prediction,) = self.predict(examples, self._probabilities(batch, contexts))
+        return prediction, self._explain(examples, 0, prediction, contexts)
+
+    def _explain(
+        self, examples: ChoiceExamples, row: int, prediction: Prediction, contexts: Tensor
+    ) -> Explanation:
         place = examples.questions[row].labels.index(prediction["prediction"])
         subgraph_row = int(examples.bounds[row]) + place
         graph = examples.graphs.batch(np.array([subgraph_row]))
         attention = None
         if hasattr(self.scorer, "forward_with_attention"):
-            context = self.encoder(batch.tokens)[place : place + 1]
+            context = contexts[place : place + 1]
             if layers := self.scorer.forward_with_attention(context, graph.clone().to(self.device))[1]:
                 attention = torch.stack(layers).mean((0, 2)).float().cpu().numpy()
         subgraph = examples.tables["subgraphs"].slice(subgraph_row, 1).to_pylist()[0]
         return explain_subgraph(subgraph, graph, attention, self._relations)
 
-    def _logits(self, batch: ChoiceBatch) -> Tensor:
+    def _probabilities(self, batch: ChoiceBatch, contexts: Tensor) -> list[np.ndarray]:
+        probabilities = self._logits(batch, contexts).softmax(1).cpu().numpy()
+        return [row[:count] for row, count in zip(probabilities, batch.choice_counts, strict=True)]
+
+    def _logits(self, batch: ChoiceBatch, contexts: Tensor) -> Tensor:
         """[questions, most choices], minus infinity where a question has fewer."""
-        scores = self.scorer(self.encoder(batch.tokens), batch.graphs.to(self.device, non_blocking=True))
+        scores = self.scorer(contexts, batch.graphs.to(self.device, non_blocking=True))
         counts = torch.tensor(batch.choice_counts)
         present = (torch.arange(max(batch.choice_counts)) < counts.unsqueeze(1)).to(
             self.device, non_blocking=True

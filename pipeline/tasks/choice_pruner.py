@@ -12,7 +12,7 @@ from pipeline.datasets.questions import Question
 from pipeline.progress import progress
 from pipeline.recipes.schema import Recipe
 from pipeline.shards import Pieces, Tables
-from retrieval.features import FeatureIndex
+from retrieval.features import FeatureIndex, vectors_by_name
 from retrieval.relevance import Context, embedding_relevance, masked_lm_relevance, prune
 
 # The masked LM reads a whole text for every node, so it gets fewer subgraphs at a time.
@@ -38,6 +38,9 @@ class ChoicePruner:
                 yield from zip(("subgraphs", "features"), features.attach(pruned), strict=True)
                 done += len(block)
                 bar.update(done * len(questions) // len(contexts) - bar.n)
+
+    def remember(self, pruned: Tables) -> None:
+        self._embed.remember(vectors_by_name(pruned["subgraphs"], pruned["features"]))
 
     def _score(self, block: pa.RecordBatch, contexts: Sequence[Context]) -> np.ndarray:
         if self._masked_lm:

@@ -51,3 +51,9 @@ def score_all(learner: Learner[Any, Any], examples: Any, count: int) -> list[Any
 def explain(learner: Learner[Any, Any], examples: Any, row: int, prediction: Prediction) -> Explanation:
     with mixed_precision(learner.device):
         return learner.explain(examples, row, prediction)
+
+
+@torch.no_grad()
+def answer_one(learner: Learner[Any, Any], examples: Any) -> tuple[Prediction, Explanation]:
+    with mixed_precision(learner.device):
+        return learner.answer(examples)

@@ -47,6 +47,7 @@ def create_app(run: Run) -> FastAPI:
     ]
     # One thread, because torch keeps a pool of workers and of memory for each thread that calls it.
     worker = ThreadPoolExecutor(1)
+    worker.submit(run.warm_up).result()
     first = examples[0] if examples else Asked(question="Ready?", choices=["yes", "no"] * run.has_choices)
     worker.submit(run.ask, first.question, first.choices).result()
 

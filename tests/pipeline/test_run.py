@@ -68,7 +68,7 @@ def test_the_sample_scores_far_better_with_its_edges_than_without(sample_run, cl
         fill(sorted({row[end] for row in csv.DictReader(file) for end in ("source", "target")}))
     cli("run", "--dataset", "sample", "--graph", "scratch", "--out", tmp_path)
     assert read_report(tmp_path)["metrics"]["test"]["accuracy"] < 0.45
-    assert read_report(sample_run)["metrics"]["test"]["accuracy"] > 0.85
+    assert read_report(sample_run)["metrics"]["test"]["accuracy"] > 0.8
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from retrieval.batches import WorkingGraphs
-from retrieval.features import FeatureIndex
+from retrieval.features import FeatureIndex, vectors_by_name
 from retrieval.relevance import Context, embedding_relevance, masked_lm_relevance, prune
 from retrieval.schema import NodeType
 
@@ -78,6 +78,9 @@ def test_a_batch_holds_the_working_graphs_without_padding():
     pieces = [index.attach(prune(b, np.zeros(len(b["name"].flatten())), 9, rescale=False)) for b in blocks]
     subgraphs, features = map(pa.concat_tables, zip(*pieces, strict=True))
     graphs = WorkingGraphs(subgraphs, features, relations=["known", "unseen"], vocabulary=["other", "known"])
+
+    stored = {name: vector.tolist() for name, vector in vectors_by_name(subgraphs, features)}
+    assert stored == dict(zip("abcd", np.eye(4).tolist(), strict=True))
 
     batch = graphs.batch(np.array([1, 0, 2]))
 
