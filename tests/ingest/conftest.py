@@ -1,6 +1,3 @@
-import os
-from pathlib import Path
-
 import pytest
 
 
@@ -31,10 +28,3 @@ def node_of():
         return {key: value for key, value in node.items() if value is not None and key not in ("id", "name")}
 
     return node_of
-
-
-@pytest.fixture
-def real_data():
-    if not os.environ.get("PIPELINE_DATA"):
-        pytest.skip("PIPELINE_DATA is not set")
-    return Path(os.environ["PIPELINE_DATA"])
