@@ -50,7 +50,8 @@ class TextEncoder(nn.Module):
         slots = np.select(
             [owned, tokens.owners == SHARED], [tokens.owners, tokens.vectors + sequence], discard
         )
-        shared_slots = np.zeros(tokens.vectors, np.int64)
+        # A vector that owns no token adds only itself, and stays zero.
+        shared_slots = np.arange(tokens.vectors)
         shared_slots[tokens.owners[owned]] = tokens.vectors + sequence[owned]
 
         starts = tokens.lengths.cumsum() - tokens.lengths

@@ -83,3 +83,8 @@ def test_a_model_without_a_masked_lm_head_is_refused(encoder, tmp_path):
     encoder.transformer.save_pretrained(tmp_path)
     with pytest.raises(OSError, match="no masked-language-model head"):
         MaskedLanguageModel(str(tmp_path), CPU)
+
+
+def test_a_vector_that_owns_no_token_is_zero(encoder):
+    tokens = Tokens(np.array([2, 9, 3]), np.zeros(3, int), np.array([0, 1, 0]), np.array([3]), vectors=3)
+    assert encoder(tokens).any(1).tolist() == [True, True, False]
