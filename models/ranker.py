@@ -28,7 +28,7 @@ class Ranking(NamedTuple):
 class Ranker(nn.Module):
     """With q the question, a fact f on path p to answer a scores
 
-        log softmax_p(q . path_p) + q . type_a + gate(q) . x_f + MLP(x_f, x_f - max_p x, path_p, q, marks_f)
+        log softmax_p(q . path_p) + q . type_a + gate(q) . x_f + MLP(x_f, x_f - max_p x, path_p, q)
 
     where x_f holds the constraints that f meets. An answer takes its best fact's score, corrected by
     what all its facts have in common. Relations and types are frozen sentence vectors under learnt maps.
@@ -42,7 +42,6 @@ class Ranker(nn.Module):
         *,
         relations: int,
         types: int,
-        marks: int,
         features: int,
         text_width: int,
         width: int,
@@ -61,11 +60,9 @@ class Ranker(nn.Module):
         self.gate = nn.Linear(text_width, features + _MATCHED_PARTS)
         self.from_features = nn.Linear(2 * (features + _MATCHED_PARTS) + 3, width)
         self.from_path, self.from_question = nn.Linear(text_width, width), nn.Linear(text_width, width)
-        self.from_marks = nn.EmbeddingBag(marks, width, mode="sum", padding_idx=0)
         self.fact_score = nn.Linear(width, 1)
         self.answer_score = nn.Sequential(nn.Linear(width + 2, width), nn.GELU(), nn.Linear(width, 1))
-        for table in (self.relation_ids, self.from_marks):
-            nn.init.zeros_(table.weight)
+        nn.init.zeros_(self.relation_ids.weight)
 
     def forward(self, question: Tensor, words: Tensor, batch: "Batch") -> Ranking:
         """`question` is [examples, text_width] and `words` [examples, longest, text_width]."""
@@ -90,7 +87,6 @@ class Ranker(nn.Module):
         hidden = F.gelu(
             self.from_features(torch.cat([compared, behind_best, on_path.unsqueeze(1) / 5], dim=1))
             + (0.3 * about_path).index_select(0, path)
-            + self.from_marks(batch.marks).index_select(0, batch.fact_middle)
         ).float()
         gated = (features * (0.3 * self.gate(question)).index_select(0, example)).sum(1)
         facts = on_path + of_type + gated + self.fact_score(hidden).squeeze(1)

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from torch_geometric.utils import scatter, softmax, to_dense_batch
 
+from models.sequence_encoder import SequenceEncoder
 from models.temporal_attention import TemporalAttention
 
 if TYPE_CHECKING:
@@ -29,24 +29,7 @@ class _Aspect(NamedTuple):
 
     keys: Tensor  # [distinct, width]
     values: Tensor
-    of_fact: Tensor  # [facts]
-
-
-class SequenceEncoder(nn.Module):
-    """A BiLSTM that gives each word's state and the two final states."""
-
-    def __init__(self, input_width: int, width: int, dropout: float) -> None:
-        super().__init__()
-        self.lstm = nn.LSTM(input_width, width // 2, bidirectional=True, batch_first=True)
-        self.dropout = nn.Dropout(dropout)
-
-    def forward(self, vectors: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        packed = pack_padded_sequence(
-            vectors, lengths.clamp(min=1).cpu(), batch_first=True, enforce_sorted=False
-        )
-        states, (final, _) = self.lstm(packed)
-        states, _ = pad_packed_sequence(states, batch_first=True, total_length=vectors.size(1))
-        return self.dropout(states), self.dropout(torch.cat([final[0], final[1]], dim=1))
+    rows: Tensor  # each fact's, or each slot's
 
 
 class AdditiveAttention(nn.Module):
@@ -57,11 +40,10 @@ class AdditiveAttention(nn.Module):
         self.from_query, self.from_key = nn.Linear(width, width, bias=False), nn.Linear(width, width)
         self.score = nn.Linear(width, 1, bias=False)
 
-    def forward(self, queries: Tensor, keys: Tensor, example: Tensor, counts: Tensor | None = None) -> Tensor:
+    def forward(self, queries: Tensor, keys: Tensor, example: Tensor, counts: Tensor) -> Tensor:
         """A key with a count of n stands for n equal ones."""
         joint = torch.tanh(self.from_query(queries).index_select(0, example) + self.from_key(keys))
-        scores = self.score(joint).squeeze(1)
-        return softmax(scores if counts is None else scores + counts.log(), example, num_nodes=len(queries))
+        return softmax(self.score(joint).squeeze(1) + counts.log(), example, num_nodes=len(queries))
 
 
 class TAnet(nn.Module):
@@ -112,61 +94,62 @@ class TAnet(nn.Module):
 
     def forward(self, batch: "Batch") -> Reading:
         """Beside the facts, `batch` has `words` [examples, longest] and each one's `question_word`."""
-        example, padding = batch.fact_example, batch.words == 0
+        # Memory (3.2).
+        aspects, example, slot_of_fact, counts = _merge_equal(self._memory(batch), batch.fact_example)
+        padding = batch.words == 0
         count, longest = batch.words.shape
         lengths = (~padding).sum(1)
 
-        def per_fact(values: Tensor) -> Tensor:
+        def per_slot(values: Tensor) -> Tensor:
             return values.index_select(0, example)
-
-        def per_example(values: Tensor) -> Tensor:
-            return scatter(values, example, dim_size=count)
 
         # Input (3.1) and temporal attention (3.3).
         words, _ = self.question(self._embed_question(batch), lengths)  # [examples, longest, width]
         temporal, temporal_attention = self._temporal(words, padding)
         words = words + temporal
 
-        # Memory (3.2).
-        aspects = self._memory(batch)
-        keys = torch.stack([aspect.keys.index_select(0, aspect.of_fact) for aspect in aspects], dim=1)
-        by_aspect = [aspect.values.index_select(0, aspect.of_fact) for aspect in aspects]
-        values = by_aspect[0] + by_aspect[1] + by_aspect[2]
-
         # Eq. 4 and 5: the weight of each word, in the light of the memory.
         among_words = (words @ words.mT).masked_fill(padding.unsqueeze(1), -torch.inf).softmax(2)
         _, gist = self.self_attended(torch.cat([among_words @ words, words], dim=2), lengths)
         summary = torch.stack(
-            [_summarise(*pair, gist, example) for pair in zip(self.summaries, aspects, strict=True)], dim=2
+            [_summarise(*pair, gist, example, counts) for pair in zip(self.summaries, aspects, strict=True)],
+            dim=2,
         )
         word_weight = (
             (words @ summary).amax(2).masked_fill(padding, -torch.inf).softmax(1)
         )  # [examples, longest]
 
-        # Eq. 6: the weight of each aspect of a fact.
+        # Eq. 6: the weight of each aspect of a slot.
+        keys = torch.stack([aspect.keys.index_select(0, aspect.rows) for aspect in aspects], dim=1)
+        values = torch.stack([aspect.values.index_select(0, aspect.rows) for aspect in aspects]).sum(0)
         affinity = torch.stack([_affinity(aspect, words, example) for aspect in aspects], dim=1)
-        affinity = affinity.masked_fill(per_fact(padding).unsqueeze(1), -1e4)  # [facts, 3, longest]
+        affinity = affinity.masked_fill(per_slot(padding).unsqueeze(1), -1e4)  # [slots, 3, longest]
         key = (affinity.amax(2).softmax(1).unsqueeze(2) * keys).sum(1)
-        before = (key * per_fact((word_weight.unsqueeze(2) * words).sum(1))).sum(1)
+        before = (key * per_slot((word_weight.unsqueeze(2) * words).sum(1))).sum(1)
 
         # Eq. 7 and 8: question and memory enhance each other.
         affinity = affinity.amax(1)
-        over_facts = softmax(affinity, example, num_nodes=count)  # [facts, longest]
-        recalled = _weighted_sums(over_facts, values, example, count)
-        words = words + word_weight.unsqueeze(2) * recalled + temporal
+        over_slots = softmax(
+            affinity + counts.log().unsqueeze(1), example, num_nodes=count
+        )  # [slots, longest]
+        words = words + word_weight.unsqueeze(2) * _weighted_sums(over_slots, values, example) + temporal
         question = (word_weight.unsqueeze(2) * words).sum(1)
         places = example.unsqueeze(1) * longest + torch.arange(longest, device=example.device)
         attended = F.embedding_bag(
             places, words.flatten(0, 1), per_sample_weights=affinity.softmax(1), mode="sum"
         )
-        key = key + (over_facts * per_fact(word_weight)).sum(1, keepdim=True) * attended
-        after = (key * per_fact(question)).sum(1)
+        key = key + ((over_slots * per_slot(word_weight)).sum(1) / counts).unsqueeze(1) * attended
+        after = (key * per_slot(question)).sum(1)
 
         # Generalisation (3.5) and answer (3.6).
-        read = per_example(self.hop(question, key, example).unsqueeze(1) * values)
+        read = scatter(
+            self.hop(question, key, example, counts).unsqueeze(1) * values, example, dim_size=count
+        )
         question = self._normalise(question + self.update(read, question))
-        by_type = (keys[:, 0] * per_fact(self.asked_type(self.words(batch.question_word)))).sum(1)
-        return Reading((key * per_fact(question)).sum(1), [by_type, before, after], temporal_attention)
+        by_type = (keys[:, 0] * per_slot(self.asked_type(self.words(batch.question_word)))).sum(1)
+        scores = ((key * per_slot(question)).sum(1), by_type, before, after)
+        final, *stages = (score.index_select(0, slot_of_fact) for score in scores)
+        return Reading(final, stages, temporal_attention)
 
     def loss(self, reading: Reading, batch: "Batch") -> Tensor:
         """The hinge, with margin 1, of each right fact against each wrong one; a mean for each example."""
@@ -190,9 +173,7 @@ class TAnet(nn.Module):
     def _temporal(self, words: Tensor, padding: Tensor) -> tuple[Tensor, Tensor | None]:
         if self.temporal is None:
             return torch.zeros_like(words), None
-        _, tenses = self.question(
-            self._embed(self.tense_words.unsqueeze(1)), torch.ones_like(self.tense_words)
-        )
+        tenses = self._phrases(self.question, self.tense_words.unsqueeze(1))
         temporal, attention = self.temporal(words, tenses)
         return temporal.masked_fill(padding.unsqueeze(2), 0), attention
 
@@ -231,12 +212,8 @@ class TAnet(nn.Module):
         ]
 
     def _phrases(self, encoder: SequenceEncoder, words: Tensor) -> Tensor:
-        """Padding may stand anywhere in `words`. An empty phrase is zeros."""
-        lengths = (words > 0).sum(1)
-        words = words.gather(1, (words == 0).byte().argsort(dim=1, stable=True))[
-            :, : max(int(lengths.max()), 1)
-        ]
-        return encoder(self._embed(words), lengths)[1] * (lengths > 0).unsqueeze(1)
+        distinct, rows = torch.unique(F.pad(words, (0, 1)), return_inverse=True)
+        return encoder.final_states(self._embed(distinct), rows)
 
     def _normalise(self, questions: Tensor) -> Tensor:
         # One question alone has no variance, so it is normalised as at test time.
@@ -247,23 +224,39 @@ class BAMnet(TAnet):
     has_temporal_attention = False
 
 
-def _summarise(attention: nn.Module, aspect: _Aspect, gist: Tensor, example: Tensor) -> Tensor:
-    """Eq. 5, for each example's distinct keys."""
-    pairs, counts = torch.unique(example * len(aspect.keys) + aspect.of_fact, return_counts=True)
+def _merge_equal(aspects: list[_Aspect], example: Tensor) -> tuple[list[_Aspect], Tensor, Tensor, Tensor]:
+    """An example's facts of equal type, path and context score alike, so they share a slot.
+
+    Returns the slots' aspects and examples, each fact's slot, and how many facts each slot has.
+    """
+    slot = example
+    for aspect in aspects:
+        _, slot, counts = torch.unique(
+            slot * len(aspect.keys) + aspect.rows, return_inverse=True, return_counts=True
+        )
+    fact = torch.empty_like(counts).scatter_(0, slot, torch.arange(len(slot), device=slot.device))
+    return [aspect._replace(rows=aspect.rows[fact]) for aspect in aspects], example[fact], slot, counts
+
+
+def _summarise(
+    attention: nn.Module, aspect: _Aspect, gist: Tensor, example: Tensor, counts: Tensor
+) -> Tensor:
+    """Eq. 5, over each example's distinct keys."""
+    pairs, pair = torch.unique(example * len(aspect.keys) + aspect.rows, return_inverse=True)
     owner, row = pairs // len(aspect.keys), pairs % len(aspect.keys)
-    weights = attention(gist, aspect.keys.index_select(0, row), owner, counts)
+    weights = attention(gist, aspect.keys.index_select(0, row), owner, scatter(counts, pair))
     return scatter(weights.unsqueeze(1) * aspect.values.index_select(0, row), owner, dim_size=len(gist))
 
 
 def _affinity(aspect: _Aspect, words: Tensor, example: Tensor) -> Tensor:
-    """[facts, longest]: each fact's key times each word of its question."""
+    """[slots, longest]: each slot's key times each word of its question."""
     table = (aspect.keys @ words.flatten(0, 1).T).view(-1, words.size(1))
-    return table.index_select(0, aspect.of_fact * len(words) + example)
+    return table.index_select(0, aspect.rows * len(words) + example)
 
 
-def _weighted_sums(weights: Tensor, values: Tensor, example: Tensor, count: int) -> Tensor:
-    """[examples, longest, width], from weights [facts, longest] and values [facts, width]."""
-    sizes = torch.bincount(example, minlength=count).tolist()
+def _weighted_sums(weights: Tensor, values: Tensor, example: Tensor) -> Tensor:
+    """[examples, longest, width], from weights [slots, longest] and values [slots, width]."""
+    sizes = torch.bincount(example).tolist()
     return torch.stack(
         [some.T @ rows for some, rows in zip(weights.split(sizes), values.split(sizes), strict=True)]
     )

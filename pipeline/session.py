@@ -62,6 +62,7 @@ class GraphSession:
         return GraphSession(self.graph)
 
     def close(self) -> None:
+        self._kept.clear()
         self.connection.close()
 
     def __enter__(self) -> Self:

@@ -13,6 +13,8 @@ from pipeline.recipes.schema import Recipe
 
 DEFAULT_RECIPE = "quick"
 PACKAGED = {path.stem: path for path in Path(__file__).parent.glob("*.toml")}
+# A model's own settings, which hold whatever a built-in recipe says.
+_OF_MODEL = dict.fromkeys(("tanet", "bamnet"), Path(__file__).parent / "models" / "tanet.toml")
 # Settings by their dotted key, each with its value and where that was written.
 _Settings = dict[str, tuple[Any, str]]
 
@@ -40,6 +42,9 @@ def resolve_recipe(
         raise PipelineError(
             f"No model named {model!r} answers these questions. {suggest(str(model), models)}"
         )
+    if model in _OF_MODEL:
+        built_in = sum(path in PACKAGED.values() for path, _ in files)
+        files[built_in:built_in] = _with_base(_OF_MODEL[model])
     return _validate(merged(model, dataset))
 
 

@@ -37,12 +37,12 @@ def join_examples(
     def of_facts(field: str) -> list[np.ndarray]:
         return [getattr(example, field)[rows] for example, rows in zip(examples, kept, strict=True)]
 
-    paths, middles, answers = (
+    paths, answers = (
         bounds_of([len(getattr(example, field)) for example in examples])
-        for field in ("paths", "middle_ids", "answer_keys")
+        for field in ("paths", "answer_keys")
     )
     fact_example = owners_of(bounds_of([len(facts) for facts in of_facts("facts")]))
-    facts = np.concatenate(of_facts("facts")) + np.column_stack([paths, middles, answers])[fact_example]
+    facts = np.concatenate(of_facts("facts"))
     arrays = {
         "topic_word": np.array([example.topic_word for example in examples]),
         "topic_types": numbering.types[np.stack([example.topic_types for example in examples])],
@@ -50,11 +50,9 @@ def join_examples(
         "path_example": owners_of(paths),
         "answer_types": numbering.types[joined("answer_types")],
         "answer_example": owners_of(answers),
-        "marks": joined("marks").astype(np.int64),
         "fact_example": fact_example,
-        "fact_path": facts[:, 0].copy(),
-        "fact_middle": facts[:, 1].copy(),
-        "fact_answer": facts[:, 2].copy(),
+        "fact_path": facts[:, 0] + paths[fact_example],
+        "fact_answer": facts[:, 2] + answers[fact_example],
         "matches": np.concatenate(of_facts("matches")),
         "features": np.concatenate(of_facts("features")),
     }

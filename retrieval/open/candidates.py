@@ -2,10 +2,11 @@
 
 import math
 import re
-import zlib
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -15,11 +16,10 @@ from retrieval.open.catalogue import Catalogue
 from retrieval.open.dates import Period, marks_end, period_of, year_in
 
 TYPES_A_NODE = 3
-MARKS_A_NODE = 16
-# Freebase notes on a CVT which of its fields were reviewed and which have no value.
-_NOTATION = "freebase.valuenotation."
-_NO_VALUE = f"{_NOTATION}has_no_value"
+# How Freebase notes that a CVT's field, such as its end date, has no value.
+_NO_VALUE = "freebase.valuenotation.has_no_value"
 NONE = -1
+_BLOCKS_AT_ONCE = 3
 
 # A relation's code, whether the other ends are CVTs, and their ids.
 _Edges = list[tuple[int, bool, list[int]]]
@@ -53,47 +53,63 @@ class Candidates:
     # [paths, 2]: each hop's relation, twice its place in the catalogue plus 1 if followed backwards, or NONE.
     paths: np.ndarray
     facts: np.ndarray  # [facts, 3]: path, middle node or NONE, candidate node; sorted by path
-    # [middle nodes + 1, MARKS_A_NODE]: checksums of a middle node's fields and values, padded with 0.
-    marks: np.ndarray
 
 
 class _Details(NamedTuple):
     name: str
     types: tuple[int, ...]
     period: Period
+    # A year in the name.
+    year: float
 
 
-_BLANK = _Details("", (0,) * TYPES_A_NODE, Period())
+_UNTYPED, _UNDATED = (0,) * TYPES_A_NODE, Period()
 
 
 class _Walk(NamedTuple):
     topic: int
     # First relation, second relation, middle id, candidate id.
     facts: list[tuple[int, int, int | None, int]]
-    # Each middle node's outgoing edges, as (relation code, id or None for a CVT).
-    middles: dict[int, list[tuple[int, int | None]]]
-    cvts: set[int]
+    # The middle nodes. A CVT has its fields, as (relation code, id); any other has None.
+    middles: dict[int, list[tuple[int, int]] | None]
 
 
 class CandidateSource:
     def __init__(self, connection: Connection, catalogue: Catalogue, rules: CandidateRules) -> None:
         self._connection, self._catalogue, self._rules = connection, catalogue, rules
+        self._turn = threading.Lock()
         automatic = "cvt" if catalogue.has_cvts else "any"
         self._second_hop = automatic if rules.second_hop == "auto" else rules.second_hop
         skipped = re.compile(rules.skipped_relations or "$^")
         codes = {relation: 2 * place for place, relation in enumerate(catalogue.relations)}
         followed = {relation: code for relation, code in codes.items() if not skipped.match(relation)}
-        noted = {relation: code for relation, code in codes.items() if relation.startswith(_NOTATION)}
-        self._notations = set(noted.values()) - set(followed.values())
+        notes = {_NO_VALUE: codes[_NO_VALUE]} if _NO_VALUE in codes else {}
         self._no_value = codes.get(_NO_VALUE)
-        self._checksums = [zlib.crc32(relation.encode()) for relation in catalogue.relations]
+        self._date_codes = {codes[relation] for relation in catalogue.date_relations if relation in codes}
         self._type_places = {kind: place for place, kind in enumerate(catalogue.types)}
         self._first_edges = self._edge_cache(followed, rules.first_hop_cap)
-        self._second_edges = self._edge_cache(followed | noted, rules.second_hop_cap)
+        self._second_edges = self._edge_cache(followed | notes, rules.second_hop_cap)
         self._details = NodeCache(self._fetch_details, lambda details: len(details.name))
 
-    def fetch(self, topics: Sequence[int]) -> list[Candidates]:
-        """A few queries serve all `topics`, so ask for a few hundred at once."""
+    def fetch(self, blocks: Iterable[Sequence[int]]) -> Iterator[list[Candidates]]:
+        """A few queries serve a block of topics. One block is assembled while Neo4j works on the next."""
+
+        def in_turn(topics: Sequence[int]) -> list[Candidates]:
+            with self._turn:
+                return self._fetch_block(topics)
+
+        with ThreadPoolExecutor(_BLOCKS_AT_ONCE) as pool:
+            yield from pool.map(in_turn, blocks)
+
+    def _read(self, query: str, **parameters: Any) -> Any:
+        """The caches are for one thread at a time, which gives up its turn only to wait for Neo4j."""
+        self._turn.release()
+        try:
+            return self._connection.read(query, **parameters)[0][0]
+        finally:
+            self._turn.acquire()
+
+    def _fetch_block(self, topics: Sequence[int]) -> list[Candidates]:
         around = [edges for _, edges in self._first_edges(topics)]
         entries = [self._entries(topic, edges) for topic, edges in zip(topics, around, strict=True)]
         middles = list({middle for found in entries for _, _, middle in found})
@@ -117,23 +133,24 @@ class CandidateSource:
     def _walk(
         self, topic: int, edges: _Edges, entries: list[tuple[int, bool, int]], beyond: dict[int, _Node]
     ) -> _Walk:
-        walk = _Walk(topic, [], {}, {middle for _, is_cvt, middle in entries if is_cvt})
+        walk = _Walk(topic, [], {})
         walk.facts.extend(
             (code, NONE, None, end) for code, is_cvt, ends in edges if not is_cvt for end in ends
         )
         for first, through_cvt, middle in entries:
-            fields = walk.middles[middle] = []
-            reached = set()
+            fields, reached = [], set()
             for second, is_cvt, ends in beyond[middle][1]:
                 backwards = second & 1
                 for end in ends:
-                    if not backwards:
-                        fields.append((second, None if is_cvt or end == topic else end))
-                    if is_cvt or end == topic or second - backwards in self._notations:
+                    if is_cvt or end == topic or (through_cvt and backwards and end in reached):
                         continue
-                    if not (through_cvt and backwards and end in reached):
+                    if not backwards:
+                        fields.append((second, end))
+                    if second - backwards != self._no_value:
                         reached.add(end)
                         walk.facts.append((first, second, middle, end))
+            if reached:
+                walk.middles[middle] = fields if through_cvt else None
         return walk
 
     def _assemble(self, walk: _Walk, beyond: dict[int, _Node], details: dict[int, _Details]) -> Candidates:
@@ -148,17 +165,11 @@ class CandidateSource:
         path = opens_path.cumsum(dtype=np.int32) - 1
         kept = np.sort(np.argsort(rank_in_group(path), kind="stable")[: self._rules.most_facts])
         nodes = [
-            self._describe_cvt(walk.middles[node], details) if node in walk.cvts else details[node]
+            details[node]
+            if (fields := walk.middles.get(node)) is None
+            else self._describe_cvt(fields, details)
             for node in places
         ]
-        marks = np.zeros((len(walk.middles) + 1, MARKS_A_NODE), np.uint32)
-        for place, fields in enumerate(walk.middles.values(), start=1):
-            found = {self._checksums[code >> 1] for code, _ in fields}.union(
-                zlib.crc32(details[end].name.encode(), self._checksums[code >> 1])
-                for code, end in fields[:MARKS_A_NODE]
-                if end is not None
-            )
-            marks[place, : len(found)] = sorted(found)[:MARKS_A_NODE]
         return Candidates(
             ids=np.array(list(places), np.int64),
             names=[node.name for node in nodes],
@@ -167,30 +178,25 @@ class CandidateSource:
             periods=np.array([node.period for node in nodes], np.float32),
             paths=facts[opens_path, :2],
             facts=np.column_stack([path, facts[:, 2:]])[kept],
-            marks=marks,
         )
 
-    def _describe_cvt(self, fields: list[tuple[int, int | None]], details: dict[int, _Details]) -> _Details:
+    def _describe_cvt(self, fields: list[tuple[int, int]], details: dict[int, _Details]) -> _Details:
         """Dated by its date fields, or else by a year in one of its values, such as "2008 NBA Finals"."""
-        relations, dated = self._catalogue.relations, self._catalogue.date_relations
-        values = [(code, details[end]) for code, end in fields if end is not None]
-        if not values:
-            return _BLANK
-        period = period_of(
-            (relations[code >> 1], value.name) for code, value in values if relations[code >> 1] in dated
-        )
-        if math.isnan(period.start):
-            years = [year for _, value in values if not math.isnan(year := year_in(value.name))]
-            period = Period(min(years), max(years)) if years else period
-        if any(code == self._no_value and marks_end(value.name.lower()) for code, value in values):
-            period = Period(period.start, math.inf)
-        return _Details("", _BLANK.types, period)
+        dates, years, is_open = [], [], False
+        for code, end in fields:
+            value = details[end]
+            if code in self._date_codes:
+                dates.append((self._catalogue.relations[code >> 1], value.name))
+            elif code == self._no_value:
+                is_open |= marks_end(value.name.lower())
+            elif not math.isnan(value.year):
+                years.append(value.year)
+        period = period_of(dates) if dates else Period(min(years), max(years)) if years else _UNDATED
+        return _Details("", _UNTYPED, Period(period.start, math.inf) if is_open else period, math.nan)
 
     def _edge_cache(self, codes: dict[str, int], cap: int) -> NodeCache[_Node]:
         def fetch(ids: list[int]) -> Iterator[tuple[int, _Node]]:
-            for node, name, groups in self._connection.read("capped_edges", ids=ids, codes=codes, cap=cap)[0][
-                0
-            ]:
+            for node, name, groups in self._read("capped_edges", ids=ids, codes=codes, cap=cap):
                 # Outgoing edges first.
                 yield node, (name, sorted(groups, key=lambda group: (group[0] & 1, group)))
 
@@ -199,10 +205,13 @@ class CandidateSource:
     def _fetch_details(self, ids: list[int]) -> Iterator[tuple[int, _Details]]:
         wanted = dict.fromkeys(self._catalogue.date_relations, "date")
         wanted |= dict.fromkeys(self._catalogue.type_relations, "type")
-        for node, name, kinds, dates in self._connection.read("entity_details", ids=ids, wanted=wanted)[0][0]:
-            types = sorted({self._type_places.get(kind, 0) for kind in kinds} - {0}) + [0] * TYPES_A_NODE
-            period = period_of(dates) if dates else Period(year := year_in(name), year)
-            yield node, _Details(name, tuple(types[:TYPES_A_NODE]), period)
+        for node, name, kinds, dates in self._read("entity_details", ids=ids, wanted=wanted):
+            types = (*sorted({self._type_places.get(kind, 0) for kind in kinds} - {0}), *_UNTYPED)
+            year = year_in(name)
+            yield (
+                node,
+                _Details(name, types[:TYPES_A_NODE], period_of(dates) if dates else Period(year, year), year),
+            )
 
 
 def rank_in_group(group: np.ndarray) -> np.ndarray:
@@ -213,5 +222,5 @@ def rank_in_group(group: np.ndarray) -> np.ndarray:
 def _named_nodes(walk: _Walk) -> Iterator[int]:
     yield walk.topic
     yield from (end for *_, end in walk.facts)
-    yield from (middle for middle in walk.middles if middle not in walk.cvts)
-    yield from (end for fields in walk.middles.values() for _, end in fields if end is not None)
+    for middle, fields in walk.middles.items():
+        yield from [middle] if fields is None else (end for _, end in fields)

@@ -47,7 +47,6 @@ class Example:
     # Middle 0 is the topic, and stands for none.
     middle_ids: np.ndarray
     middle_names: list[str]
-    marks: np.ndarray
 
 
 def answer_key(name: str) -> int:
@@ -148,7 +147,6 @@ class Matcher:
             features=features[kept].astype(np.float16),
             middle_ids=candidates.ids[middles],
             middle_names=[candidates.middle_names[place] for place in middles.tolist()],
-            marks=candidates.marks[middles],
         )
 
 

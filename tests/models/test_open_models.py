@@ -11,7 +11,7 @@ WORDS, RELATIONS, TYPES, TENSES, WIDTH, LONGEST = 20, 4, 3, 5, 8, 6
 
 def random_example(seed):
     rng = np.random.default_rng(seed)
-    length, paths, answers, facts = rng.integers(2, LONGEST + 1), 3, 4, rng.integers(4, 9)
+    length, paths, answers, facts = rng.integers(2, LONGEST + 1), 3, 4, rng.integers(4, 20)
     arrays = {
         "words": np.pad(rng.integers(1, WORDS, length), (0, LONGEST - length))[None],
         "question_word": rng.integers(1, WORDS, 1),
@@ -19,10 +19,8 @@ def random_example(seed):
         "topic_types": rng.integers(0, TYPES, (1, 3)),
         "paths": np.column_stack([rng.integers(0, 2 * RELATIONS, paths), [-1, 0, 2 * RELATIONS - 1]]),
         "answer_types": rng.integers(0, TYPES, (answers, 3)),
-        "marks": rng.integers(0, 3, (1, 2)),
         "fact_path": np.arange(facts) % paths,
         "fact_answer": rng.permutation(facts) % answers,
-        "fact_middle": np.zeros(facts, int),
         "matches": rng.integers(0, 2**length, (facts, 4)) * (rng.random((facts, 4)) < 0.5),
         "features": rng.random((facts, 2), np.float32),
         "right": np.arange(answers) == seed % answers,
@@ -37,7 +35,7 @@ def join(seeds):
     batch = Batch(**{name: torch.cat([example[name] for example in examples]) for name in examples[0]})
     for kind, rows in (("fact", "features"), ("path", "paths"), ("answer", "answer_types")):
         batch[f"{kind}_example"] = torch.repeat_interleave(torch.tensor([len(e[rows]) for e in examples]))
-    for index, size in (("fact_path", 3), ("fact_answer", 4), ("fact_middle", 1)):
+    for index, size in (("fact_path", 3), ("fact_answer", 4)):
         batch[index] = batch[index] + size * batch.fact_example
     return batch
 
@@ -46,9 +44,7 @@ def build(kind):
     """The model, and a function from a batch to its output."""
     torch.manual_seed(0)
     if kind is Ranker:
-        model = Ranker(
-            relations=RELATIONS, types=TYPES, marks=3, features=2, text_width=WIDTH, width=WIDTH, dropout=0
-        )
+        model = Ranker(relations=RELATIONS, types=TYPES, features=2, text_width=WIDTH, width=WIDTH, dropout=0)
         for table in (model.relation_vectors, model.type_vectors):
             table.normal_(0, WIDTH**-0.5)
         return model.eval(), lambda batch: model(batch.vectors.mean(1), batch.vectors, batch)

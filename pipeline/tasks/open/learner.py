@@ -156,7 +156,8 @@ class OpenLearner(Learner[Pruned, OpenBatch]):
         def answer(topics: dict[int, float], found: Scores) -> Prediction:
             if (row := _choose(topics, found, weight)) is None:
                 return {"prediction": [], "probabilities": {}, "topic": None}
-            example, behind = examples.examples[row], found[row] - found[row].max()
+            # Rounded, so that equal answers keep one order whatever else was in the batch.
+            example, behind = examples.examples[row], (found[row] - found[row].max()).round(3)
             order, count = np.argsort(-behind, kind="stable").tolist(), int((behind >= -margin).sum())
             chances = (np.exp(behind) / np.exp(behind).sum()).tolist()
             return {

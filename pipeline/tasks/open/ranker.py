@@ -1,7 +1,6 @@
 """Feeds the ranker: questions through a pretrained encoder, relations and types through a frozen one."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -24,8 +23,6 @@ from retrieval.open.matching import FEATURES, Example
 from retrieval.open.wording import relation_phrase
 
 _LAYER = re.compile(r"\blayers?\.(\d+)\.")
-# A middle node's field or value is learnt if it occurs around this many training topics.
-_LEAST_TOPICS_A_MARK = 20
 _MOST_TOKENS = 128
 
 
@@ -37,14 +34,12 @@ class RankerLearner(OpenLearner):
         self._ranker = Ranker(
             relations=len(shape["relations"]),
             types=len(shape["types"]),
-            marks=len(shape["marks"]),
             features=FEATURES + PRECEDENT_FEATURES,
             text_width=encoder.width,
             width=recipe.ranker.width,
             dropout=recipe.ranker.dropout,
         )
         super().__init__(shape, encoder=encoder, ranker=self._ranker)
-        self._marks = torch.tensor(shape["marks"])
         self._precedents = Precedents(shape["precedents"])
         for name, parameter in encoder.named_parameters():
             layer = _LAYER.search(name)
@@ -52,15 +47,12 @@ class RankerLearner(OpenLearner):
 
     @classmethod
     def untrained(cls, recipe: Recipe, catalogue: Catalogue, lessons: Sequence[Lesson]) -> Self:
-        topics = {int(lesson.example.middle_ids[0]): lesson.example for lesson in lessons}
-        marks = Counter(mark for example in topics.values() for mark in np.unique(example.marks).tolist())
         precedents = [
             (example.middle_names[0], example.words, question.answers) for question, example, _ in lessons
         ]
         shape = {
             "relations": ["", *catalogue.relations],
             "types": catalogue.types,
-            "marks": sorted({0, *(mark for mark, count in marks.items() if count >= _LEAST_TOPICS_A_MARK)}),
             "precedents": precedents if recipe.ranker.precedents else [],
         }
         relations = [relation_phrase(relation, segments=2) for relation in catalogue.relations]
@@ -86,8 +78,6 @@ class RankerLearner(OpenLearner):
             np.concatenate([self._precedents.features(example) for example in examples])
         )
         facts.features = torch.cat([facts.features.float(), precedents[facts.fact_answer]], dim=1)
-        places = torch.searchsorted(self._marks, facts.marks).clamp(max=len(self._marks) - 1)
-        facts.marks = places * (self._marks[places] == facts.marks)
         # In a closure, because PyG would take a named tuple apart when it moves the batch.
         tokens = self._tokenize([example.words for example in examples])
         facts.tokens = lambda: tokens

@@ -68,11 +68,10 @@ class Retriever:
                 bar.update()
         yield "links", pa.Table.from_pylist(links, LINKS)
         topics = list(rows)
-        with progress("Retrieving", len(topics), "topic") as bar:
-            for start in range(0, len(topics), TOPICS_A_BLOCK):
-                with _without_cycle_collection():
-                    found = to_table(self._source.fetch(topics[start : start + TOPICS_A_BLOCK]))
-                yield "topics", found
+        blocks = [topics[start : start + TOPICS_A_BLOCK] for start in range(0, len(topics), TOPICS_A_BLOCK)]
+        with progress("Retrieving", len(topics), "topic") as bar, _without_cycle_collection():
+            for found in self._source.fetch(blocks):
+                yield "topics", to_table(found)
                 bar.update(len(found))
 
     def _given(self, question: Question) -> list[int]:

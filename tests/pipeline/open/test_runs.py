@@ -8,6 +8,7 @@ import pytest
 import pipeline
 from pipeline.datasets.questions import Question
 from pipeline.graphs import DATED_FOLDER, find_graph
+from pipeline.recipes import resolve_recipe
 from pipeline.run_folder import read_recipe, read_report
 from pipeline.session import GraphSession
 from pipeline.stages.prepare import Preparation
@@ -56,7 +57,7 @@ def run_on(cli, tiny, tmp_path):
 
 
 def test_the_ranker_uses_dates_on_wording_that_training_did_not_see(dated_run):
-    # Each ship has three to five owners and duties, so ignoring the dates gives about 0.45.
+    # Each ship has three to five owners and duties, so a model that ignores the dates scores about 0.5.
     scores = read_report(dated_run)["metrics"]["test"]
     assert min(scores["f1"], scores["linked_f1"]) > 0.75
     assert scores["hits_at_1"] > 0.85
@@ -66,6 +67,8 @@ def test_a_bare_question_gets_the_evaluated_answer_and_real_edges_to_it(dated_ru
     record = read_lines(dated_run / "predictions.test.jsonl")[6]
     answer = ask(dated_run, record["question"])
     assert answer.answer == record["linked"]["prediction"]
+    # In evaluation it shared a batch with longer questions.
+    assert answer.probabilities == pytest.approx(record["probabilities"], rel=0.01)
     names = {node.id: node.name for node in answer.nodes}
     with (DATED_FOLDER / "graph.csv").open() as file:
         triples = set(map(tuple, csv.reader(file)))
@@ -123,3 +126,11 @@ def test_no_question_is_its_own_precedent(dated_run):
     assert not Precedents([(record["topic"], example.words, record["answers"])]).features(example).any()
     features = Precedents([(record["topic"], ["who"], record["answers"])]).features(example)
     assert [example.answers[place] for place in features[:, 0].nonzero()[0]] == record["answers"]
+
+
+@pytest.mark.parametrize("model", ["tanet", "bamnet"])
+def test_tanet_keeps_its_papers_settings_unless_the_user_changes_them(model, tmp_path):
+    (own := tmp_path / "own.toml").write_text("train.patience = 4")
+    for recipe, patience in (("quick", 20), ("paper", 20), (own, 4)):
+        train = resolve_recipe(recipe, {"model": model}, dataset="webq", models=TASKS["open"].models).train
+        assert (train.batch_size, train.schedule, train.patience) == (32, "plateau", patience)

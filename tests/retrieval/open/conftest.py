@@ -24,7 +24,9 @@ def opened(fill, tmp_path_factory):
         def candidates(topic, **changes):
             settings = CandidateSettings(**changes).model_dump(include=set(CandidateRules.__annotations__))
             with graph.connect() as connection:
-                return CandidateSource(connection, catalogue, CandidateRules(**settings)).fetch([topic])[0]
+                source = CandidateSource(connection, catalogue, CandidateRules(**settings))
+                # Among blocks that are fetched side by side.
+                return list(source.fetch([[1], [0, topic], [topic]]))[1][1]
 
         return SimpleNamespace(
             graph=graph, catalogue=catalogue, index=NameIndex(folder), candidates=candidates
