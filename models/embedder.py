@@ -8,6 +8,7 @@ from cachetools import LRUCache
 from sentence_transformers import SentenceTransformer
 
 from models.device import mixed_precision
+from models.errors import loading
 from models.text_encoder import group_by_length, tail_tokenizer
 
 _CACHE_BYTES = 256 * 2**20
@@ -18,7 +19,8 @@ class Embedder:
     """Embeds a text once and remembers it, within a fixed amount of memory."""
 
     def __init__(self, name: str, device: torch.device) -> None:
-        self._model = SentenceTransformer(name, device=str(device), model_kwargs={"dtype": torch.float32})
+        with loading(name):
+            self._model = SentenceTransformer(name, device=str(device), model_kwargs={"dtype": torch.float32})
         self._model.eval()
         self._tokenizer = tail_tokenizer(self._model.tokenizer, self._model.max_seq_length or 512)
         self.width: int = self._model.get_embedding_dimension() or 0

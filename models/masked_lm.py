@@ -7,6 +7,7 @@ import numpy as np
 import torch
 import transformers
 
+from models.errors import loading
 from models.text_encoder import tail_tokenizer
 
 _TOKENS_A_CALL = {"cpu": 512, "cuda": 32_768}
@@ -16,15 +17,14 @@ class MaskedLanguageModel:
     def __init__(self, name: str, device: torch.device) -> None:
         # float16 rather than bfloat16: the scores of one subgraph lie close together.
         dtype = torch.float16 if device.type == "cuda" else torch.float32
-        model, loading = transformers.AutoModelForMaskedLM.from_pretrained(
-            name, dtype=dtype, output_loading_info=True
-        )
-        if loading["missing_keys"]:
-            raise OSError(
-                f"{name} has no masked-language-model head. Name one that has in relevance.masked_lm."
+        with loading(name):
+            model, loaded = transformers.AutoModelForMaskedLM.from_pretrained(
+                name, dtype=dtype, output_loading_info=True
             )
+            if loaded["missing_keys"]:
+                raise ValueError("it has no masked-language-model head. See relevance.masked_lm.")
+            tokenizer = transformers.AutoTokenizer.from_pretrained(name)
         self._model = model.to(device).eval()
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name)
         self._tokenizer = tail_tokenizer(tokenizer, min(tokenizer.model_max_length, 512))
 
     @torch.inference_mode()

@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 from torch import Tensor, nn
 
 from models.context_tokens import SHARED, Tokens
+from models.errors import loading
 
 # One more call to the encoder costs about as much as this many tokens of padding.
 _CALL_COST = {"cpu": 48, "cuda": 6000}
@@ -26,8 +27,11 @@ class TextEncoder(nn.Module):
 
     @classmethod
     def pretrained(cls, name: str) -> Self:
-        transformer = transformers.AutoModel.from_pretrained(name, dtype=torch.float32)
-        return cls(transformer, transformers.AutoTokenizer.from_pretrained(name))
+        with loading(name):
+            transformer = transformers.AutoModel.from_pretrained(name, dtype=torch.float32)
+            if transformer.config.is_encoder_decoder:
+                raise ValueError("it has a decoder. Name a BERT-style encoder.")
+            return cls(transformer, transformers.AutoTokenizer.from_pretrained(name))
 
     @classmethod
     def from_description(cls, folder: Path) -> Self:

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 from cypher.errors import GraphError
 from ingest.errors import InputError
+from models.errors import ModelError
 from pipeline.errors import PipelineError
 
 if TYPE_CHECKING:
     from pipeline.api import batches, load, open_graph, run
 
-__all__ = ["GraphError", "InputError", "PipelineError", "batches", "load", "open_graph", "run"]
+__all__ = ["GraphError", "InputError", "ModelError", "PipelineError", "batches", "load", "open_graph", "run"]
 
 
 def __getattr__(name: str) -> Any:

@@ -12,6 +12,7 @@ import click
 
 from cypher.errors import GraphError
 from ingest.errors import InputError
+from models.errors import ModelError
 from pipeline.cli.cypher import cypher
 from pipeline.cli.db import db
 from pipeline.cli.ingest import ingest
@@ -28,7 +29,7 @@ class _Commands(click.Group):
             return super().invoke(context)
         except BrokenPipeError:
             raise
-        except (GraphError, InputError, PipelineError, OSError) as error:
+        except (GraphError, InputError, ModelError, PipelineError, OSError) as error:
             raise click.ClickException(printable(str(error), keep="\n")) from error
 
 

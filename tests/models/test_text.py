@@ -10,6 +10,7 @@ from sentence_transformers import SentenceTransformer
 
 from models.context_tokens import ContextTokenizer, Tokens
 from models.embedder import Embedder
+from models.errors import ModelError
 from models.masked_lm import MaskedLanguageModel
 from models.text_encoder import TextEncoder
 
@@ -81,10 +82,16 @@ def test_the_masked_lm_score_is_minus_the_summed_token_loss(tiny_encoder):
 
 def test_a_model_without_a_masked_lm_head_is_refused(encoder, tmp_path):
     encoder.transformer.save_pretrained(tmp_path)
-    with pytest.raises(OSError, match="no masked-language-model head"):
+    with pytest.raises(ModelError, match="no masked-language-model head"):
         MaskedLanguageModel(str(tmp_path), CPU)
 
 
 def test_a_vector_that_owns_no_token_is_zero(encoder):
     tokens = Tokens(np.array([2, 9, 3]), np.zeros(3, int), np.array([0, 1, 0]), np.array([3]), vectors=3)
     assert encoder(tokens).any(1).tolist() == [True, True, False]
+
+
+@pytest.mark.parametrize("load", [TextEncoder.pretrained, lambda name: Embedder(name, CPU)])
+def test_a_folder_without_a_model_is_named(load, tmp_path):
+    with pytest.raises(ModelError, match=tmp_path.name):
+        load(str(tmp_path))
