@@ -3,6 +3,8 @@ const LONGEST_LABEL = 48;
 const EDGES_A_NODE = 2;
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 const shorten = (text) => (text.length > LONGEST_LABEL ? `${text.slice(0, LONGEST_LABEL)}…` : text);
+// Freebase's relations are dotted paths.
+const lastSegment = (relation) => relation.replace(/^(\w+\.){2,}/, "");
 const keyOf = (edge) => JSON.stringify([edge.source, edge.relation, edge.target]);
 let current = null;
 
@@ -10,7 +12,7 @@ function style() {
   const halo = { "text-background-color": "#fff", "text-background-opacity": 0.85, "text-background-padding": 1 };
   const node = { label: "data(label)", width: "data(size)", height: "data(size)", "font-size": 12, ...halo };
   const rules = {
-    node: { ...node, "text-valign": "bottom", "text-margin-y": 3, color: colour("muted"), "background-color": colour("bridge") },
+    node: { ...node, "text-valign": "bottom", "text-margin-y": 3, "text-wrap": "wrap", "text-max-width": 140, color: colour("muted"), "background-color": colour("bridge") },
     "node.topic": { shape: "round-rectangle", "background-color": colour("topic") },
     "node.answer": { shape: "round-diamond", "background-color": colour("answer") },
     "node.topic, node.answer, node.chain": { color: colour("ink"), "font-weight": 600, "font-size": 14 },
@@ -46,11 +48,12 @@ function strongestEdges(edges, chainEdges) {
 
 // A force layout, evened out to fill the frame at full zoom, so that labels keep their size.
 function arrange(graph) {
-  const idealEdgeLength = (edge) => (edge.hasClass("chain") ? 260 : 110);
-  graph.layout({ name: "cose", animate: false, fit: false, nodeRepulsion: 400000, idealEdgeLength }).run();
+  // Slack edges on the reasoning leave room for their labels.
+  const edgeElasticity = (edge) => (edge.hasClass("chain") ? 900 : 60);
+  graph.layout({ name: "cose", animate: false, fit: false, nodeRepulsion: 400000, edgeElasticity }).run();
   const nodes = graph.nodes().toArray();
-  const fullness = Math.min(1, 0.35 + nodes.length / 16);
-  for (const [axis, room] of [["x", graph.width() - 150], ["y", graph.height() - 80]]) {
+  const fullness = Math.min(1, 0.4 + nodes.length / 10);
+  for (const [axis, room] of [["x", graph.width() - 150], ["y", graph.height() - 100]]) {
     const ordered = nodes.toSorted((a, b) => a.position(axis) - b.position(axis));
     const [low, high] = [ordered[0], ordered.at(-1)].map((node) => node?.position(axis));
     ordered.forEach((node, rank) => {
@@ -71,7 +74,7 @@ export function draw(container, answer, count) {
   const [least, most] = [Math.min, Math.max].map((pick) => pick(...nodes.map((node) => node.relevance)));
   const strongest = edges.reduce((best, edge) => Math.max(best, edge.attention), 1e-9);
   const drawnEdge = (edge) => ({
-    data: { source: `n${edge.source}`, target: `n${edge.target}`, label: shorten(edge.relation), width: 1 + (4 * edge.attention) / strongest },
+    data: { source: `n${edge.source}`, target: `n${edge.target}`, label: shorten(lastSegment(edge.relation)), width: 1 + (4 * edge.attention) / strongest },
     classes: chainEdges.has(keyOf(edge)) ? "chain" : "",
   });
 
