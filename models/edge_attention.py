@@ -1,16 +1,19 @@
 """The part of a QA-GNN layer that runs once an edge. It holds no matrix product."""
 
-import importlib.util
-import shutil
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from models.edge_attention_cpu import FusedEdgeAttention
-from models.edges import Edges
 from models.softmax import segment_softmax
 
-_HAS_TRITON = bool(importlib.util.find_spec("triton") and (shutil.which("gcc") or shutil.which("clang")))
+
+class Edges(NamedTuple):
+    """A batch's edges, self-loops included. A kind is a (relation, source type, target type)."""
+
+    ends: Tensor  # [2, edges]
+    kind: Tensor  # [edges]
 
 
 def edge_attention(
@@ -31,12 +34,7 @@ def edge_attention(
         :math:`o` [nodes, heads, d], and :math:`\alpha` [edges, heads], which carries no gradient.
     """
     if message.is_cpu:
-        return FusedEdgeAttention.apply(query_key, message, by_kind, edges.index, edges.kind)
-    # Triton comes with torch on Linux only, and needs a C compiler and an Ampere GPU or a later one.
-    if _HAS_TRITON and torch.cuda.get_device_capability(message.device)[0] >= 8:
-        from models.edge_attention_gpu import TritonEdgeAttention
-
-        return TritonEdgeAttention.apply(query_key, message, by_kind, edges)
+        return FusedEdgeAttention.apply(query_key, message, by_kind, *edges)
     return gather_scatter_attention(query_key, message, by_kind, edges)
 
 
@@ -44,7 +42,7 @@ def gather_scatter_attention(
     query_key: Tensor, message: Tensor, by_kind: Tensor, edges: Edges
 ) -> tuple[Tensor, Tensor]:
     """`edge_attention` in plain tensor operations, for any device."""
-    source, target, edge_kind = edges.source, edges.target, edges.kind
+    (source, target), edge_kind = edges
     # Sums over a hub's edges need more precision than bfloat16 has.
     exact = torch.promote_types(message.dtype, torch.float32)
     query, key = query_key.to(exact).unbind(1)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
-from models.edges import Edges
+from models.edge_attention import Edges
 from models.qagnn_conv import GraphFeatures, Norm, QAGNNConv
 from models.softmax import segment_softmax
 

@@ -5,8 +5,7 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from models.edge_attention import edge_attention
-from models.edges import Edges
+from models.edge_attention import Edges, edge_attention
 
 Norm = Literal["batch", "layer"]
 

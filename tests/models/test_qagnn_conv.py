@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from models import edge_attention, qagnn_conv
-from models.edges import Edges
+from models.edge_attention import Edges
 from models.qagnn_conv import GraphFeatures, QAGNNConv
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -78,27 +78,6 @@ def test_outputs_and_gradients_follow_the_equations(seed, nodes, width, norm, ba
     actual = outputs_and_gradients(fast_layer, *case, device, dtype)
 
     torch.testing.assert_close(actual, expected, atol=tolerance, rtol=tolerance)
-
-
-@needs_gpu
-def test_bfloat16_kernels_stay_close_to_float32_on_a_large_graph():
-    torch.manual_seed(0)
-    nodes, count = 3000, 50_001
-    edges = Edges(torch.randint(nodes, (2, count), device="cuda"), torch.randint(9, (count,), device="cuda"))
-    inputs = [
-        torch.randn(shape, device="cuda") for shape in [(nodes, 2, 4, 50), (nodes, 4, 50), (9, 2, 4, 50)]
-    ]
-
-    def run(function, dtype):
-        leaves = [tensor.bfloat16().to(dtype).requires_grad_() for tensor in inputs]
-        out, _ = function(*leaves, edges)
-        return [out, *torch.autograd.grad(out.float().square().sum(), leaves)]
-
-    fast = run(edge_attention.edge_attention, torch.bfloat16)
-    for actual, expected in zip(
-        fast, run(edge_attention.gather_scatter_attention, torch.float32), strict=True
-    ):
-        assert (actual - expected).norm() / expected.norm() < 0.01
 
 
 def test_large_scores_do_not_overflow():
