@@ -38,12 +38,12 @@ ON_GPU = DEVICE.type == "cuda"
 
 
 def export(folder):
-    from pipeline.orchestrator import open_graph, plan
+    from pipeline.orchestrator import plan, session_for
     from pipeline.stages.prepare import Preparation
 
     questions, task, recipe = plan("obqa", "paper", {}, None)
     train = questions.splits["train"]
-    with open_graph(questions, None, None)[0] as session:
+    with session_for(questions, None, None)[0] as session:
         retrieved = Preparation(task, recipe).retrieve(session, train)
     transformers.AutoTokenizer.from_pretrained("FacebookAI/roberta-base").save_pretrained(folder / "shape")
     transformers.AutoConfig.from_pretrained("FacebookAI/roberta-base", **LARGE).save_pretrained(

@@ -6,13 +6,13 @@ python benchmarks/retrieval_speed.py DATASET [GRAPH]
 import sys
 import time
 
-from pipeline.orchestrator import open_graph, plan
+from pipeline.orchestrator import plan, session_for
 
 if __name__ == "__main__":
     questions, task, recipe = plan(sys.argv[1], "quick", {}, None)
     everything = [question for split in questions.splits.values() for question in split]
     pairs = sum(len(question.choices) for question in everything)
-    with open_graph(questions, sys.argv[2] if sys.argv[2:] else None, None)[0] as session:
+    with session_for(questions, sys.argv[2] if sys.argv[2:] else None, None)[0] as session:
         session.graph.address()
         started = time.perf_counter()
         session.linker.entities(["ready"])

@@ -110,22 +110,18 @@ class Answer:
             notes.append(f"No entity was linked, so {consequence}.")
         elif not why.chains:
             notes.append("No chain of edges that the model used leads from the question to the answer.")
-        edges = [[edge.source, edge.relation, edge.target] for edge in why.brief().edges]
+        # JSON's lists, numbers and strings are Cypher's too.
+        edges = json.dumps([[e.source, e.relation, e.target] for e in why.brief().edges], ensure_ascii=False)
         return cls(
             question=question.text,
             answer=texts[prediction["prediction"]] if texts else prediction["prediction"],
             probabilities=probabilities,
             linked=why.linked,
             reasoning=[chain_as_text(chain, why.nodes) for chain in why.chains],
-            cypher=query_text("show_edges").strip().replace("$edges", _literal(edges)) if edges else None,
+            cypher=query_text("show_edges").strip().replace("$edges", edges) if why.chains else None,
             nodes=why.nodes,
             edges=why.edges,
             chains=why.chains,
             heatmap=why.heatmap,
             notes=notes,
         )
-
-
-def _literal(value: list[list[Any]]) -> str:
-    """JSON's lists, numbers and strings are Cypher's too."""
-    return json.dumps(value, ensure_ascii=False)

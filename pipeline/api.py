@@ -4,13 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pipeline import orchestrator
 from pipeline.errors import PipelineError, suggest
 from pipeline.graph_access import KnowledgeGraph
-from pipeline.graphs import find_graph
-from pipeline.orchestrator import plan, run_stages
+from pipeline.orchestrator import plan, run_stages, session_for
 from pipeline.recipes import DEFAULT_RECIPE
-from pipeline.stages.ingest import ensure_graph
+from pipeline.stages.ingest import available_graph
 from pipeline.stages.prepare import Preparation
 from pipeline.trained import Run
 
@@ -27,10 +25,7 @@ def load(folder: str | Path, *, graph: str | None = None, uri: str | None = None
 
 def open_graph(name: str = "", *, uri: str | None = None) -> KnowledgeGraph:
     """A managed graph by name, ingested now if it is a built-in one, or the graph at `uri`."""
-    graph = find_graph(name, uri)
-    if not graph.exists():
-        ensure_graph(graph, name)
-    return KnowledgeGraph(graph)
+    return KnowledgeGraph(available_graph(name, uri))
 
 
 def batches(
@@ -58,7 +53,7 @@ def batches(
         raise PipelineError("batch_size must be at least 1.")
     members = questions.splits[split]
     preparation = Preparation(task, resolved)
-    with orchestrator.open_graph(questions, graph, uri)[0] as session:
+    with session_for(questions, graph, uri)[0] as session:
         retrieved = preparation.retrieve(session, members)
     pruned = read_tables(preparation.prune(retrieved, members).folder)
     return Loader(members, pruned, batch_size, resolved.seed if shuffle else None)

@@ -44,7 +44,7 @@ def run_stages(
         raise PipelineError(f"There is no stage named {until!r}. {suggest(until, STAGES)}")
     questions, task, resolved = plan(dataset, recipe, settings, limit)
     started = time.perf_counter()
-    session, ingested = open_graph(questions, graph, uri)
+    session, ingested = session_for(questions, graph, uri)
     with session:
         report = _new_report(questions, task, resolved, session, Path(recipe).stem)
         source = dataset if dataset in DATASETS else str(Path(dataset).resolve())
@@ -74,7 +74,7 @@ def plan(
     return questions, task, resolve_recipe(recipe, settings or {}, dataset=name, models=task.models)
 
 
-def open_graph(questions: QuestionSet, name: str | None, uri: str | None) -> tuple[GraphSession, bool]:
+def session_for(questions: QuestionSet, name: str | None, uri: str | None) -> tuple[GraphSession, bool]:
     """The graph for these questions, and whether it had to be ingested."""
     name = name or questions.default_graph or ""
     if not name and uri is None:

@@ -14,12 +14,11 @@ from pipeline.datasets.folder import split_files
 from pipeline.datasets.parsing import read_questions
 from pipeline.datasets.questions import Question
 from pipeline.errors import PipelineError
-from pipeline.graphs import find_graph
 from pipeline.orchestrator import by_section, describe_graph, record_stage
 from pipeline.run_folder import check_free, read_recipe, read_report, write_run
 from pipeline.session import GraphSession
 from pipeline.stages.evaluate import Evaluation
-from pipeline.stages.ingest import ensure_graph
+from pipeline.stages.ingest import available_graph
 from pipeline.stages.prepare import Preparation
 from pipeline.tasks import TASKS
 
@@ -119,10 +118,7 @@ class Run:
             # The address is never taken from the run: someone else's run could collect the password with it.
             if self._uri is None and not self._graph_name:
                 raise PipelineError("This run's graph was on an external server. Give --uri or --graph.")
-            graph = find_graph(self._graph_name, self._uri)
-            if not graph.exists():
-                ensure_graph(graph, self._graph_name)
-            self._session = GraphSession(graph)
+            self._session = GraphSession(available_graph(self._graph_name, self._uri))
         self._session = self._session.refreshed()
         return self._session
 

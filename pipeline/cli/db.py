@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pipeline.cli.options import format_option, graph_option, uri_option
+from pipeline.cli.options import chosen_graph, format_option, graph_option, uri_option
 from pipeline.cli.output import print_json, print_table
 
 if TYPE_CHECKING:
@@ -93,8 +93,6 @@ def browser(name: str | None, graph: str | None, launch: bool) -> None:
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 def drop(name: str | None, graph: str | None, uri: str | None, yes: bool) -> None:
     """Delete a graph."""
-    from pipeline.cli.options import chosen_graph
-
     doomed = chosen_graph(name or graph, uri)
     if not yes:
         click.confirm(f"Delete the graph {doomed.name}? (--yes skips this question)", abort=True, err=True)

@@ -8,10 +8,18 @@ from filelock import FileLock
 
 from cypher.graph import Graph
 from pipeline.cache import digest, file_digest
-from pipeline.graphs import PACKAGED_GRAPHS, PUBLISHED_GRAPHS, local_files, published_files
+from pipeline.graphs import PACKAGED_GRAPHS, PUBLISHED_GRAPHS, find_graph, local_files, published_files
 from pipeline.locations import home
 
 log = logging.getLogger(__name__)
+
+
+def available_graph(name: str, uri: str | None) -> Graph:
+    """For reading: a built-in graph is ingested if it is absent, and is never replaced."""
+    graph = find_graph(name, uri)
+    if not graph.exists():
+        ensure_graph(graph, name)
+    return graph
 
 
 def ensure_graph(graph: Graph, name: str) -> bool:
