@@ -69,6 +69,8 @@ def start(store: Store) -> ServerState:
         store.last_use.touch()
         for _ in range(_START_ATTEMPTS):
             if state := status(store) or _launch(store):
+                # Again, so that the time that starting took does not count as idle.
+                store.last_use.touch()
                 return state
             # Another program can take a port between our choosing it and Neo4j binding it.
             if b"already in use" not in store.log.read_bytes():

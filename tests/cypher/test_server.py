@@ -94,15 +94,16 @@ def test_two_commands_share_one_server_which_stops_when_idle(scratch_graph, cli)
     server.ServerState(os.getpid(), 0.0, 1, 2).save(store)
 
     command = [*COMMAND, "db", "start", "scratch"]
-    environment = os.environ | {"PIPELINE_IDLE_SECONDS": "2"}
+    environment = os.environ | {"PIPELINE_IDLE_SECONDS": "4"}
     both = [subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) for _ in range(2)]
     first, second = (process.communicate()[0] for process in both)
     assert first == second != ""
+    assert time.time() - store.last_use.stat().st_mtime < 4
     assert len(servers_of(scratch_graph)) == 1
 
     with scratch_graph.connect() as connection:
         query(connection, "RETURN 1")
-        time.sleep(3)
+        time.sleep(5)
         assert server.status(store).bolt_uri == first.strip()
     deadline = time.monotonic() + 60
     while servers_of(scratch_graph) and time.monotonic() < deadline:
