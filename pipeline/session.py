@@ -22,10 +22,11 @@ class GraphSession:
         self.graph = graph
         self.info = graph.info()
         self.connection = graph.connect()
-        # Numbering is itself a write, so it has to come before the fingerprint is taken.
-        if graph.last_edit() is not None and not cache.find("lexicon", graph.fingerprint()):
-            number_new_entities(self.connection)
         self.fingerprint = graph.fingerprint()
+        if not cache.find("lexicon", self.fingerprint) and graph.last_edit() is not None:
+            number_new_entities(self.connection)
+            # Numbering is itself a write.
+            self.fingerprint = graph.fingerprint()
         self._kept: dict[str, Any] = {}
 
     @cached_property

@@ -1,18 +1,15 @@
 """The sorted table of a graph's names and aliases in which the linker looks phrases up."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 import pyarrow as pa
 
 from cypher.connection import Connection
+from retrieval.name_pages import name_pages
 from retrieval.words import lemma, needs_capitals, split_words
 
 LONGEST_NAME_WORDS = 40
-_PAGE = 30_000
 _SCHEMA = pl.Schema(
     {
         "lemmas": pl.String,
@@ -27,7 +24,7 @@ _SCHEMA = pl.Schema(
 
 def write_lexicon(connection: Connection, path: Path) -> None:
     pages = [pl.DataFrame(schema=_SCHEMA)]
-    for entities in _name_pages(connection):
+    for entities in name_pages(connection, "entity_names_page"):
         rows = [
             _row(words, position > 0, entity)
             for entity, *names in entities
@@ -49,15 +46,6 @@ def write_lexicon(connection: Connection, path: Path) -> None:
 def read_lexicon(path: Path) -> pl.DataFrame:
     """Memory-mapped, so that only the pages which a search touches are read."""
     return pl.DataFrame(pa.ipc.open_file(pa.memory_map(str(path))).read_all())
-
-
-def _name_pages(connection: Connection) -> Iterator[list[list[Any]]]:
-    """Neo4j reads the next page while the caller works on this one."""
-    with ThreadPoolExecutor(1) as pool:
-        page = pool.submit(connection.read, "entity_names_page", after=-(2**63), size=_PAGE)
-        while entities := page.result()[0][0]:
-            page = pool.submit(connection.read, "entity_names_page", after=entities[-1][0], size=_PAGE)
-            yield entities
 
 
 def _row(words: list[str], is_alias: bool, entity: int) -> tuple[str, bool, int, str, bool]:

@@ -8,12 +8,12 @@ import polars as pl
 
 from cypher.connection import Connection
 from cypher.graph import GraphInfo
+from retrieval.name_pages import name_pages
 from retrieval.open.dates import DATE
 from retrieval.open.name_index import write_name_index
 from retrieval.open.wording import lower_words
 
 CATALOGUE_FILE = "catalogue.json"
-_PAGE = 50_000
 _NAMES = pl.Schema(
     {"entity": pl.Int64, "type": pl.String, "name": pl.String, "words": pl.String, "is_alias": pl.Boolean}
 )
@@ -35,9 +35,8 @@ def write_catalogue(connection: Connection, info: GraphInfo, type_relations: lis
     relations = {relation for (relation,) in connection.read("relation_names")} - set(info.ignored_relations)
     type_relations = sorted(relations.intersection(type_relations))
     types = set(connection.read("relation_targets", relations=type_relations)[0][0] if type_relations else ())
-    pages, after = [pl.DataFrame(schema=_NAMES)], -(2**63)
-    while entities := connection.read("topic_names_page", after=after, size=_PAGE)[0][0]:
-        after = entities[-1][0]
+    pages = [pl.DataFrame(schema=_NAMES)]
+    for entities in name_pages(connection, "topic_names_page"):
         types.update(kind for _, kinds, *_ in entities for kind in kinds)
         rows = [
             (entity, min(filter(None, kinds), default=""), name, " ".join(lower_words(name)), place > 0)

@@ -28,9 +28,6 @@ _STEM_LETTERS = 6
 
 
 def lower_words(text: str) -> list[str]:
-    # Most names are plain, and splitting at spaces is ten times faster.
-    if text.isascii() and text.replace(" ", "").isalnum():
-        return text.lower().split()
     return split_words(text.casefold())
 
 
