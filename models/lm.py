@@ -8,14 +8,16 @@ if TYPE_CHECKING:
     from torch_geometric.data import Batch
 
 
+def answer_head(inputs: int, width: int, dropout: float) -> nn.Sequential:
+    return nn.Sequential(nn.Dropout(dropout), nn.Linear(inputs, width), nn.GELU(), nn.Linear(width, 1))
+
+
 class LanguageModelAlone(nn.Module):
     """QA-GNN's answer head without its graph inputs."""
 
     def __init__(self, *, context_width: int, width: int, dropout: float, **_graph_settings: Any) -> None:
         super().__init__()
-        self.answer = nn.Sequential(
-            nn.Dropout(dropout), nn.Linear(context_width, width), nn.GELU(), nn.Linear(width, 1)
-        )
+        self.answer = answer_head(context_width, width, dropout)
 
     def forward(self, context: Tensor, graphs: "Batch") -> Tensor:
         return self.answer(context).squeeze(1).to(context.dtype)
