@@ -1,0 +1,81 @@
+"""Stores a graph and a run of each model, as this release writes them, for later releases to open.
+
+Usage: python tests/stored/make.py ARCHIVE.tar.xz
+"""
+
+import contextlib
+import json
+import os
+import string
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+import torch
+import transformers
+
+import pipeline
+from cypher import server
+from ingest.sources import ingest
+from pipeline.graphs import DATED_FOLDER, SAMPLE_FOLDER, find_graph
+
+SETTINGS = {"encoder.name": "encoder", "train.epochs": 3, "train.batch_size": 4, "train.learning_rate": 0.01}
+RUNS = {
+    "qagnn": ("choice", {"gnn.width": 16}),
+    "qagnn-paper": (
+        "choice",
+        {"gnn.width": 16, "gnn.norm": "batch", "encoder.layout": "pair", "relevance.scorer": "masked_lm"},
+    ),
+    "lm": ("choice", {"model": "lm"}),
+    "ranker": ("open", {"ranker.width": 8}),
+    "tanet": ("open", {"model": "tanet", "tanet.width": 8}),
+}
+
+
+def write_encoder(folder):
+    letters = string.ascii_lowercase + string.digits
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *".,?-", *letters, *(f"##{c}" for c in letters)]
+    vocabulary = {piece: place for place, piece in enumerate(pieces)}
+    transformers.BertTokenizer(vocab=vocabulary, model_max_length=128).save_pretrained(folder)
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+    config = transformers.BertConfig(
+        vocab_size=len(pieces), max_position_embeddings=128, initializer_range=0.2, **sizes
+    )
+    transformers.BertForMaskedLM(config).save_pretrained(folder)
+
+
+def write_all():
+    """Into the current folder, with relative paths only."""
+    write_encoder("encoder")
+    for name, source in (("choice", SAMPLE_FOLDER), ("open", DATED_FOLDER)):
+        Path(name).mkdir()
+        for split, count in (("train", 24), ("dev", 4), ("test", 4)):
+            lines = (source / f"{split}.jsonl").read_text().splitlines(keepends=True)
+            Path(name, f"{split}.jsonl").write_text("".join(lines[:count]))
+    graph = find_graph("stored")
+    ingest(graph, "triples", [SAMPLE_FOLDER / "graph.csv", DATED_FOLDER / "graph.csv"])
+    try:
+        for name, (dataset, settings) in RUNS.items():
+            run = pipeline.run(dataset, graph="stored", settings=SETTINGS | settings, out=f"runs/{name}")
+            report = json.loads((run / "report.json").read_text())
+            (run / "report.json").write_text(json.dumps(report | {"dataset_source": dataset}, indent=2))
+    finally:
+        server.stop(graph.store)
+
+
+def portable(member):
+    if member.name == "home/cache" or Path(member.name).name in ("logs", "server.log", "import.report"):
+        return None
+    return member.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
+
+
+if __name__ == "__main__":
+    target = Path(sys.argv[1]).absolute()
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        os.environ["PIPELINE_HOME"] = "home"
+        write_all()
+        with tarfile.open(target, "w:xz") as archive:
+            for name in sorted(Path().iterdir()):
+                archive.add(name, filter=portable)
