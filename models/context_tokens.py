@@ -1,5 +1,6 @@
 """Lays a question and its choices out as the encoder's input."""
 
+import string
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -13,6 +14,7 @@ Layout = Literal["pair", "shared"]
 Pooling = Literal["first", "mean"]
 UNPOOLED = -1
 SHARED = -2
+LABELS = [f"({letter})" for letter in string.ascii_uppercase]
 
 
 class Tokens(NamedTuple):
@@ -34,7 +36,15 @@ class Tokens(NamedTuple):
         return cls(ids, segments, np.where(owners < 0, owners, owners + shift), lengths, int(counts.sum()))
 
 
+class _Frame(NamedTuple):
+    before: list[int]
+    after: list[int]
+    segment: int
+
+
 class ContextTokenizer:
+    """The facts, the question, and then the choices, each closed as the second text of a pair is."""
+
     def __init__(
         self, tokenizer: "PreTrainedTokenizerBase", layout: Layout, pooling: Pooling, max_tokens: int
     ) -> None:
@@ -49,39 +59,75 @@ class ContextTokenizer:
         self._end = ids[second + sides.count(1) :]
         self._choice_segment = probe["token_type_ids"][second]
 
-    def __call__(self, questions: Sequence[str], choices: Sequence[Sequence[str]]) -> list[Tokens]:
-        """One `Tokens` a question, with a vector for each of its choices."""
-        choice_ids = iter(self._encode([text for texts in choices for text in texts]))
-        return [
-            self._lay_out(question, [next(choice_ids) for _ in texts])
-            for question, texts in zip(self._encode(list(questions)), choices, strict=True)
-        ]
+    def __call__(
+        self, questions: Sequence[str], choices: Sequence[Sequence[str]], facts: Sequence[Sequence[str]] = ()
+    ) -> list[Tokens]:
+        """One `Tokens` a question, with a vector for each of its choices. Facts come the best first."""
+        encoded = (
+            self._encode(list(questions)),
+            *map(self._encode_each, (choices, facts or [()] * len(choices))),
+        )
+        return [self._lay_out(*parts) for parts in zip(*encoded, strict=True)]
+
+    def _frame(self, place: int, count: int) -> _Frame:
+        """Of the choice that stands at `place` among `count`."""
+        return _Frame([], self._end, self._choice_segment)
 
     def _encode(self, texts: list[str]) -> list[list[int]]:
         return self._tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"] if texts else []
 
-    def _lay_out(self, question: list[int], choices: list[list[int]]) -> Tokens:
-        if self._layout == "pair":
-            return Tokens.join([self._sequence(question, [choice]) for choice in choices])
-        return self._sequence(question, choices)
+    def _encode_each(self, groups: Sequence[Sequence[str]]) -> list[list[list[int]]]:
+        encoded = iter(self._encode([text for texts in groups for text in texts]))
+        return [[next(encoded) for _ in texts] for texts in groups]
 
-    def _sequence(self, question: list[int], choices: list[list[int]]) -> Tokens:
-        room = self._max_tokens - len(self._start) - len(self._middle) - len(self._end) * len(choices)
+    def _lay_out(self, question: list[int], choices: list[list[int]], facts: list[list[int]]) -> Tokens:
+        if self._layout == "pair":
+            return Tokens.join([self._sequence(question, [choice], facts) for choice in choices])
+        return self._sequence(question, choices, facts)
+
+    def _sequence(self, question: list[int], choices: list[list[int]], facts: list[list[int]]) -> Tokens:
+        frames = [self._frame(place, len(choices)) for place in range(len(choices))]
+        room = self._max_tokens - len(self._start) - len(self._middle)
+        room -= sum(len(frame.before) + len(frame.after) for frame in frames)
         # When not everything fits, the question is sure of half the room.
         longest = _fair_cap([len(choice) for choice in choices], room - min(len(question), room // 2))
         choices = [choice[:longest] for choice in choices]
-        ids = self._start + _cut_middle(question, max(room - sum(map(len, choices)), 0)) + self._middle
-        question_length = len(ids)
-        owners = [0 if self._layout == "pair" else SHARED] * question_length
+        room = max(room - sum(map(len, choices)), 0)
+        question = _cut_middle(question, room)
+        background = _those_that_fit(facts, room - len(question))
+        ids = self._start + background + question + self._middle
+        owners = [0 if self._layout == "pair" else SHARED] * len(ids)
+        owners[len(self._start) : len(self._start) + len(background)] = [UNPOOLED] * len(background)
+        segments = [0] * len(ids)
         # In a fixed order, so that the order in which choices are given cannot change the answer.
-        for number in sorted(range(len(choices)), key=choices.__getitem__):
-            ids += choices[number] + self._end
-            owners += [number] * (len(ids) - len(owners))
+        for number, frame in zip(sorted(range(len(choices)), key=choices.__getitem__), frames, strict=True):
+            framed = frame.before + choices[number] + frame.after
+            ids += framed
+            owners += [number] * len(framed)
+            segments += [frame.segment] * len(framed)
         if self._pooling == "first":
             owners = [owner if owners.index(owner) == at else UNPOOLED for at, owner in enumerate(owners)]
-        segments = (np.arange(len(ids)) >= question_length) * self._choice_segment
-        ids_array, segments, owners_array = np.array([ids, segments, owners], np.int32)
-        return Tokens(ids_array, segments, owners_array, np.array([len(ids)]), len(choices))
+        columns = np.array([ids, segments, owners], np.int32)
+        return Tokens(columns[0], columns[1], columns[2], np.array([len(ids)]), len(choices))
+
+
+class PromptTokenizer(ContextTokenizer):
+    """`Facts. Question Options: (A) one (B) other`. A choice's segment is its letter's place, from 1."""
+
+    def __init__(self, tokenizer: "PreTrainedTokenizerBase", max_tokens: int) -> None:
+        super().__init__(tokenizer, "shared", "mean", max_tokens)
+        self._middle, *self._labels = self._encode(["Options:", *LABELS])
+
+    def _frame(self, place: int, count: int) -> _Frame:
+        return _Frame(self._labels[place], self._end if place == count - 1 else [], place + 1)
+
+
+def _those_that_fit(facts: list[list[int]], room: int) -> list[int]:
+    ids: list[int] = []
+    for fact in facts:
+        if len(ids) + len(fact) <= room:
+            ids += fact
+    return ids
 
 
 def _fair_cap(lengths: list[int], room: int) -> int:

@@ -1,5 +1,6 @@
 """A Hugging Face encoder that turns `Tokens` into one vector for each question and choice."""
 
+import re
 from pathlib import Path
 from typing import Any, Self
 
@@ -8,15 +9,19 @@ import torch
 import transformers
 from tokenizers import Tokenizer
 from torch import Tensor, nn
+from transformers.initialization import no_init_weights
 
-from models.context_tokens import SHARED, Tokens
+from models.context_tokens import SHARED, ContextTokenizer, Layout, Pooling, Tokens
 from models.errors import loading
 
 # One more call to the encoder costs about as much as this many tokens of padding.
 _CALL_COST = {"cpu": 48, "cuda": 6000}
+_LINEAR = (nn.Linear, transformers.Conv1D)
 
 
 class TextEncoder(nn.Module):
+    auto_class: Any = transformers.AutoModel
+
     def __init__(
         self, transformer: transformers.PreTrainedModel, tokenizer: transformers.PreTrainedTokenizerBase
     ) -> None:
@@ -28,9 +33,11 @@ class TextEncoder(nn.Module):
     @classmethod
     def pretrained(cls, name: str) -> Self:
         with loading(name):
-            transformer = transformers.AutoModel.from_pretrained(name, dtype=torch.float32)
-            if transformer.config.is_encoder_decoder:
-                raise ValueError("it has a decoder. Name a BERT-style encoder.")
+            transformer = cls.auto_class.from_pretrained(name, dtype=torch.float32, trust_remote_code=False)
+            if transformer.config.is_encoder_decoder and cls is TextEncoder:
+                raise ValueError(
+                    "it has a decoder, which serves multiple choice only. Name a BERT-style encoder."
+                )
             return cls(transformer, transformers.AutoTokenizer.from_pretrained(name))
 
     @classmethod
@@ -38,11 +45,36 @@ class TextEncoder(nn.Module):
         """The shape and tokenizer that `describe` saved, with weights still to be loaded."""
         config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        return cls(transformers.AutoModel.from_config(config, trust_remote_code=False), tokenizer)
+        with no_init_weights():
+            transformer = cls.auto_class.from_config(config, dtype=torch.float32, trust_remote_code=False)
+        transformer.tie_weights()
+        return cls(transformer, tokenizer)
 
     def describe(self, folder: Path) -> None:
         self.transformer.config.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
+
+    def context_tokenizer(self, layout: Layout, pooling: Pooling, max_tokens: int) -> ContextTokenizer:
+        return ContextTokenizer(self.tokenizer, layout, pooling, max_tokens)
+
+    def limit_training(self, frozen_layers: int, lora_rank: int = 0) -> None:
+        """Spare the first layers. With a rank, train only low-rank updates (Hu et al. 2021) of the rest."""
+
+        def is_spared(name: str) -> bool:
+            layer = re.search(r"\.(\d+)\.", name)
+            return not name.startswith("decoder.") and (int(layer[1]) if layer else 0) < frozen_layers
+
+        if lora_rank:
+            from peft import LoraConfig, inject_adapter_in_model
+
+            linear = (name for name, module in self.transformer.named_modules() if type(module) in _LINEAR)
+            targets = [name for name in linear if not is_spared(name)]
+            with loading(str(self.transformer.name_or_path)):
+                settings = LoraConfig(r=lora_rank, lora_alpha=2 * lora_rank, target_modules=targets)
+                inject_adapter_in_model(settings, self.transformer)
+        for name, parameter in self.transformer.named_parameters():
+            if is_spared(name):
+                parameter.requires_grad_(False)
 
     def forward(self, tokens: Tokens) -> Tensor:
         """[tokens.vectors, width]. Sequences of like length run together, so that little is padded."""
@@ -67,11 +99,14 @@ class TextEncoder(nn.Module):
             ids = np.where(real, tokens.ids[at], self.tokenizer.pad_token_id or 0)
             columns = np.stack([ids, real, tokens.segments[at], np.where(real, slots[at], discard)])
             input_ids, mask, segments, slot = self._on_device(columns)
-            extra = {"token_type_ids": segments} if self._has_segments else {}
-            hidden = self.transformer(input_ids=input_ids, attention_mask=mask, **extra).last_hidden_state
+            hidden = self._token_vectors(input_ids, mask, segments)
             sums = sums.index_add(0, slot.flatten(), hidden.flatten(0, 1).float())
         means = sums / self._on_device(np.bincount(slots, minlength=discard + 1).clip(min=1)).unsqueeze(1)
         return means[: tokens.vectors] + means.index_select(0, self._on_device(shared_slots))
+
+    def _token_vectors(self, input_ids: Tensor, mask: Tensor, segments: Tensor) -> Tensor:
+        extra = {"token_type_ids": segments} if self._has_segments else {}
+        return self.transformer(input_ids=input_ids, attention_mask=mask, **extra).last_hidden_state
 
     def _on_device(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).long().to(self.transformer.device, non_blocking=True)

@@ -47,6 +47,7 @@ class Explanation:
     # Walks from a topic, the best first. A walk may follow an edge against its direction.
     chains: list[list[Edge]] = field(default_factory=list)
     heatmap: Heatmap | None = None
+    facts: list[str] = field(default_factory=list)
 
     def brief(self) -> "Explanation":
         """Without the nodes and edges that are on no chain."""
@@ -94,6 +95,8 @@ class Answer:
     edges: list[Edge]
     chains: list[list[Edge]]
     heatmap: Heatmap | None
+    # The facts that were retrieved from text, the nearest first.
+    facts: list[str]
     # What the reader should know before trusting the answer.
     notes: list[str]
 
@@ -123,5 +126,6 @@ class Answer:
             edges=why.edges,
             chains=why.chains,
             heatmap=why.heatmap,
+            facts=why.facts,
             notes=notes,
         )

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 from pipeline.errors import PipelineError, suggest
 from pipeline.graph_access import KnowledgeGraph
 from pipeline.orchestrator import plan, run_stages, session_for
-from pipeline.recipes import DEFAULT_RECIPE
 from pipeline.stages.ingest import available_graph
 from pipeline.stages.prepare import Preparation
 from pipeline.trained import Run
@@ -36,7 +35,7 @@ def batches(
     shuffle: bool = False,
     graph: str | None = None,
     uri: str | None = None,
-    recipe: str | Path = DEFAULT_RECIPE,
+    recipe: str | Path = "quick",
     settings: Mapping[str, Any] | None = None,
     limit: int | None = None,
 ) -> "Loader":

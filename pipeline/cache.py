@@ -1,20 +1,24 @@
 """Each stage's output, stored under a key made of its inputs' content and its settings."""
 
+import errno
 import hashlib
 import json
+import os
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
+from pipeline.errors import PipelineError
 from pipeline.locations import home
 
 # Raise this when a stage's files or results change: it is part of every key.
-CACHE_FORMAT = 1
+CACHE_FORMAT = 2
 _RECORD = "stage.json"
 
 
@@ -47,18 +51,28 @@ def model_identity(name: str) -> str:
     return digest({path.name: file_digest(path) for path in files})
 
 
+def key_of(stage: str, inputs: Any) -> str:
+    return digest([CACHE_FORMAT, stage, inputs])
+
+
+def folder_of(stage: str, key: str) -> Path:
+    return home() / "cache" / stage / Path(key).name
+
+
 def find(stage: str, inputs: Any) -> Output | None:
-    return find_by_key(stage, _folder(stage, inputs).name)
+    return read_output(folder_of(stage, key_of(stage, inputs)))
 
 
-def find_by_key(stage: str, key: str) -> Output | None:
-    """The stored output, unless it is absent or one of its files has been cut or lost."""
-    folder = home() / "cache" / stage / Path(key).name
+def read_output(folder: Path) -> Output | None:
+    """The output stored there, unless it is absent or one of its files has been damaged or lost."""
     try:
-        record = json.loads((folder / _RECORD).read_text())
-        if all((folder / name).stat().st_size == size for name, size in record["files"].items()):
-            return Output(folder.name, folder, record["summary"], record["seconds"], reused=True)
-    except (FileNotFoundError, ValueError, KeyError):
+        record = json.loads((folder / _RECORD).read_bytes())
+        if record.pop("digest") == digest(record) and all(
+            _stamp(folder / name) == stamp or file_digest(folder / name) == checksum
+            for name, (stamp, checksum) in record["files"].items()
+        ):
+            return Output(record["key"], folder, record["summary"], record["seconds"], reused=True)
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError, AttributeError):
         pass
     return None
 
@@ -67,32 +81,47 @@ def cached(stage: str, inputs: Any, build: Callable[[Path], dict[str, Any]]) -> 
     """The stored output, or else what `build` writes into the folder that it is given."""
     if output := find(stage, inputs):
         return output
-    folder = _folder(stage, inputs)
+    folder = folder_of(stage, key_of(stage, inputs))
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
         if output := find(stage, inputs):
             return output
-        draft = folder.with_suffix(".draft")
-        for leftover in (draft, folder):
-            shutil.rmtree(leftover, ignore_errors=True)
-        draft.mkdir()
-        started = time.perf_counter()
-        summary = build(draft)
-        seconds = time.perf_counter() - started
-        files = {
-            str(path.relative_to(draft)): path.stat().st_size for path in draft.rglob("*") if path.is_file()
-        }
-        record = {
-            "format": CACHE_FORMAT,
-            "inputs": inputs,
-            "summary": summary,
-            "seconds": seconds,
-            "files": files,
-        }
-        (draft / _RECORD).write_text(json.dumps(record, indent=2))
-        draft.rename(folder)
+        shutil.rmtree(folder, ignore_errors=True)
+        with drafting(folder.with_suffix(".draft")) as draft:
+            started = time.perf_counter()
+            summary = build(draft)
+            seconds = time.perf_counter() - started
+            files = {
+                path.relative_to(draft).as_posix(): (_stamp(path), file_digest(path))
+                for path in draft.rglob("*")
+                if path.is_file()
+            }
+            record = {"format": CACHE_FORMAT, "key": folder.name, "inputs": inputs, "files": files}
+            record |= {"summary": summary, "seconds": seconds}
+            (draft / _RECORD).write_text(json.dumps(record | {"digest": digest(record)}, indent=2))
+            draft.rename(folder)
     return Output(folder.name, folder, summary, seconds, reused=False)
 
 
-def _folder(stage: str, inputs: Any) -> Path:
-    return home() / "cache" / stage / digest([CACHE_FORMAT, stage, inputs])
+@contextmanager
+def drafting(folder: Path) -> Iterator[Path]:
+    """An empty folder, cleared of what a killed process left, and removed afterwards. Hold a lock on it."""
+    shutil.rmtree(folder, ignore_errors=True)
+    try:
+        folder.mkdir()
+        yield folder
+    except Exception as error:
+        # Each library that writes has an exception of its own for this, but all quote the system's words.
+        if os.strerror(errno.ENOSPC) not in str(error):
+            raise
+        raise PipelineError(
+            f"The disk that holds {folder.parent} is full. Make room, and run the command again."
+        ) from error
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _stamp(path: Path) -> list[int]:
+    """Spares reading a file that nobody has touched."""
+    status = path.stat()
+    return [status.st_size, status.st_mtime_ns]

@@ -2,30 +2,38 @@
 
 import logging
 import time
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from cypher.managed import ManagedGraph
+from pipeline import ranks
 from pipeline.cache import Output, digest
 from pipeline.datasets import DATASETS, load_dataset
+from pipeline.datasets.facts import read_facts
 from pipeline.datasets.questions import QuestionSet, full_digest
 from pipeline.errors import PipelineError, suggest
 from pipeline.graphs import find_graph
-from pipeline.recipes import DEFAULT_RECIPE, PACKAGED, resolve_recipe
+from pipeline.recipes import PACKAGED, default_recipe, resolve_recipe
 from pipeline.recipes.schema import Recipe
-from pipeline.run_folder import RUN_FORMAT, check_free, write_run
+from pipeline.run_folder import RUN_FORMAT, SHARDS, check_free, read_report, read_shards, write_run
 from pipeline.session import GraphSession
 from pipeline.stages import STAGES
 from pipeline.stages.evaluate import Evaluation
 from pipeline.stages.ingest import ensure_graph
 from pipeline.stages.prepare import Preparation
-from pipeline.stages.train import train
+from pipeline.stages.train import DEV_PREDICTIONS, train
 from pipeline.tasks import task_for
 from pipeline.tasks.base import Task
 
 log = logging.getLogger(__name__)
+
+
+class Plan(NamedTuple):
+    questions: QuestionSet
+    task: Task
+    recipe: Recipe
 
 
 def run_stages(
@@ -33,45 +41,85 @@ def run_stages(
     *,
     graph: str | None = None,
     uri: str | None = None,
-    recipe: str | Path = DEFAULT_RECIPE,
+    recipe: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
+    facts: str | Path | None = None,
     limit: int | None = None,
     until: str = "evaluate",
+    prepared: str | Path | None = None,
     out: str | Path | None = None,
 ) -> Path:
     """Do what `pipeline run` does, and return the run folder. `settings` is `--set`."""
     if until not in STAGES:
         raise PipelineError(f"There is no stage named {until!r}. {suggest(until, STAGES)}")
-    questions, task, resolved = plan(dataset, recipe, settings, limit)
-    started = time.perf_counter()
-    session, ingested = session_for(questions, graph, uri)
-    with session:
-        report = _new_report(questions, task, resolved, session, Path(recipe).stem)
-        source = dataset if dataset in DATASETS else str(Path(dataset).resolve())
-        report |= {"dataset_source": source, "limit": limit}
-        report["seconds"]["ingest"] = time.perf_counter() - started
-        report["reused"] += [] if ingested else ["ingest"]
-        folder = Path(out or Path("runs") / f"{questions.name}-{resolved.model}-{report['id'][:8]}")
-        earlier = check_free(folder, report["id"])
-        if earlier and not ingested:
-            report["seconds"]["ingest"] = earlier["seconds"]["ingest"]
-        model, evaluated = _run_from_retrieval(report, questions, task, resolved, session, until)
-    # Stopping early never takes away what the same run has already finished.
-    if not earlier or len(earlier["seconds"]) <= len(report["seconds"]):
-        write_run(folder, report, resolved, model, evaluated)
+    stages = STAGES[: STAGES.index(until) + 1]
+    if prepared and "train" not in stages:
+        raise PipelineError(
+            "A prepared run has been pruned already, so --until can only be train or evaluate."
+        )
+    recipe = recipe or default_recipe(dataset)
+    planned = plan(dataset, recipe, settings, limit, facts)
+    ranks.check_shared_home()
+    source = dataset if dataset in DATASETS else str(Path(dataset).resolve())
+    report = _new_report(planned)
+    report |= {"recipe": Path(recipe).stem, "dataset_source": source, "limit": limit}
+    if planned.questions.facts:
+        source = Path(facts).name if facts else planned.questions.name
+        report["facts"] = {"source": source, "count": len(planned.questions.facts)}
+
+    if prepared:
+        pruned = _take_prepared(report, planned, Path(prepared))
+        folder, earlier = _claim_folder(report, planned, out)
+    else:
+        started = time.perf_counter()
+        with ranks.leader_first():
+            session, ingested = session_for(planned.questions, graph, uri)
+        with session:
+            report["graph"], report["seconds"]["ingest"] = (
+                describe_graph(session),
+                time.perf_counter() - started,
+            )
+            folder, earlier = _claim_folder(report, planned, out)
+            if not ingested:
+                report["reused"].append("ingest")
+                report["seconds"]["ingest"] = (earlier or report)["seconds"]["ingest"]
+            pruned = _prepare(report, planned, session, stages)
+    report["shards"] = {split: output.key for split, output in pruned.items()}
+
+    stored = {f"{SHARDS}/{split}": output.folder for split, output in pruned.items()}
+    evaluated = {}
+    if "train" in stages:
+        trained = train(planned.task, planned.recipe, planned.questions.splits, pruned)
+        record_stage(report, "train", [trained])
+        report |= trained.summary
+        stored = {"model": trained.folder / "model"}
+        if "evaluate" in stages:
+            evaluated = _evaluate(report, planned, pruned, trained)
+    with ranks.leader_first():
+        # Stopping early never takes away what the same run has already finished.
+        if ranks.leads() and (not earlier or len(earlier["seconds"]) <= len(report["seconds"])):
+            write_run(folder, report, planned.recipe, stored, evaluated)
     return folder
 
 
 def plan(
-    dataset: str | Path, recipe: str | Path, settings: Mapping[str, Any] | None, limit: int | None
-) -> tuple[QuestionSet, Task, Recipe]:
+    dataset: str | Path,
+    recipe: str | Path,
+    settings: Mapping[str, Any] | None,
+    limit: int | None,
+    facts: str | Path | None = None,
+) -> Plan:
     questions = load_dataset(dataset).limited(limit)
-    training = [question.without_answers() for question in questions.splits["train"]]
-    task = task_for(training[0]).fitted(training)
+    task = task_for(questions.splits["train"][0].without_answers())
     # A user's folder that happens to be called `sample` does not get the sample's settings.
     is_namesake = dataset not in DATASETS and questions.name in DATASETS and recipe in PACKAGED
     name = "" if is_namesake else questions.name
-    return questions, task, resolve_recipe(recipe, settings or {}, dataset=name, models=task.models)
+    resolved = resolve_recipe(recipe, settings or {}, dataset=name, models=task.models, task=task.name)
+    own_facts = questions.facts if resolved.facts.from_set else ()
+    questions = replace(questions, facts=read_facts(Path(facts)) if facts else own_facts)
+    questions = questions.selected(**resolved.data.model_dump())
+    task = task.fitted([question.without_answers() for question in questions.splits["train"]])
+    return Plan(questions, task.with_facts(questions.facts) if questions.facts else task, resolved)
 
 
 def session_for(questions: QuestionSet, name: str | None, uri: str | None) -> tuple[GraphSession, bool]:
@@ -84,24 +132,18 @@ def session_for(questions: QuestionSet, name: str | None, uri: str | None) -> tu
     return GraphSession(graph), ingested
 
 
-def _new_report(
-    questions: QuestionSet, task: Task, recipe: Recipe, session: GraphSession, recipe_name: str
-) -> dict[str, Any]:
+def _new_report(planned: Plan) -> dict[str, Any]:
+    questions, task, recipe = planned
     repeated = questions.repeated_from_train()
     for split, count in repeated.items():
         if count:
             log.warning("%s of the %s questions are in train too.", count, split)
-    content = {split: full_digest(members) for split, members in questions.splits.items()}
-    settings = [task.settings(stage, recipe) for stage in ("retrieve", "prune", "train")]
     return {
         "format": RUN_FORMAT,
-        "id": digest([content, settings, session.fingerprint]),
         "dataset": questions.name,
         "task": task.name,
         "model": recipe.model,
-        "recipe": recipe_name,
         "main_metric": task.main_metric,
-        "graph": describe_graph(session),
         "questions": {split: len(members) for split, members in questions.splits.items()},
         "repeated_from_train": repeated,
         "metrics": {},
@@ -115,46 +157,64 @@ def describe_graph(session: GraphSession) -> dict[str, Any]:
     return identity | {"fingerprint": session.fingerprint} | asdict(session.info)
 
 
-def _run_from_retrieval(
-    report: dict[str, Any],
-    questions: QuestionSet,
-    task: Task,
-    recipe: Recipe,
-    session: GraphSession,
-    until: str,
-) -> tuple[Path | None, dict[str, Output]]:
-    """Fills `report` in, and returns the model's folder and each split's evaluation, as far as they got."""
-    if until == "ingest":
-        return None, {}
-    splits = questions.splits
-    preparation = Preparation(task, recipe)
-    retrieved = {split: preparation.retrieve(session, members) for split, members in splits.items()}
+def _claim_folder(report: dict[str, Any], planned: Plan, out: str | Path | None) -> tuple[Path, Any]:
+    """Gives `report` its id. Returns the run's folder, and the report of the same run if one is there."""
+    questions, task, recipe = planned
+    content = {split: full_digest(members) for split, members in questions.splits.items()}
+    settings = [task.settings(stage, recipe) for stage in ("retrieve", "prune", "train")]
+    report["id"] = digest([content, settings, report["graph"]["fingerprint"]])
+    if len(set(ranks.gather(report["id"]))) > 1:
+        raise PipelineError("The ranks do not have the same questions, settings and graph.")
+    folder = Path(out or Path("runs") / f"{questions.name}-{recipe.model}-{report['id'][:8]}")
+    return folder, check_free(folder, report["id"])
+
+
+def _prepare(
+    report: dict[str, Any], planned: Plan, session: GraphSession, stages: Sequence[str]
+) -> dict[str, Output]:
+    """Each split's shards, unless the run stops before it has them."""
+    if "retrieve" not in stages:
+        return {}
+    splits, fingerprint = planned.questions.splits, session.fingerprint
+    preparation = Preparation(planned.task, planned.recipe)
+    own = {split: preparation.own_share(fingerprint, members) for split, members in splits.items()}
+    retrieved = {split: preparation.retrieve(session, own[split]) for split in splits}
     record_stage(report, "retrieve", retrieved.values())
     # An open connection would keep the server from stopping during a long training.
     session.close()
-    if until == "retrieve":
-        return None, {}
-
-    pruned = {split: preparation.prune(retrieved[split], members) for split, members in splits.items()}
+    if "prune" not in stages:
+        return {}
+    shares = {split: preparation.prune(retrieved[split], own[split]) for split in splits}
+    pruned = {split: preparation.joined(fingerprint, splits[split], shares[split]) for split in splits}
     record_stage(report, "prune", pruned.values())
-    report["shards"] = {split: output.key for split, output in pruned.items()}
-    del preparation
-    if until == "prune":
-        return None, {}
+    return pruned
 
-    trained = train(task, recipe, splits, pruned)
-    record_stage(report, "train", [trained])
-    report |= trained.summary
-    if until == "train":
-        return trained.folder / "model", {}
 
-    evaluation = Evaluation(task, recipe, trained.folder / "model")
+def _take_prepared(report: dict[str, Any], planned: Plan, folder: Path) -> dict[str, Output]:
+    earlier = read_report(folder)
+    preparation = Preparation(planned.task, planned.recipe)
+    fingerprint, splits = earlier["graph"]["fingerprint"], planned.questions.splits
+    shards = read_shards(
+        folder, {split: preparation.pruned_key(fingerprint, splits[split]) for split in splits}
+    )
+    report["graph"], report["reused"] = earlier["graph"], ["ingest", "retrieve", "prune"]
+    report["seconds"] = {stage: earlier["seconds"][stage] for stage in report["reused"]}
+    return shards
+
+
+def _evaluate(
+    report: dict[str, Any], planned: Plan, pruned: Mapping[str, Output], trained: Output
+) -> dict[str, Output]:
+    evaluation = Evaluation(planned.task, planned.recipe, trained.folder / "model")
+    known = {"dev": trained.folder / DEV_PREDICTIONS}
     evaluated = {
-        split: evaluation.evaluate(splits[split], pruned[split]) for split in splits if split != "train"
+        split: evaluation.evaluate(members, pruned[split], known.get(split))
+        for split, members in planned.questions.splits.items()
+        if split != "train"
     }
     record_stage(report, "evaluate", evaluated.values())
     report |= by_section(evaluated)
-    return trained.folder / "model", evaluated
+    return evaluated
 
 
 def by_section(evaluated: Mapping[str, Output]) -> dict[str, dict[str, Any]]:

@@ -1,21 +1,22 @@
 """A run's folder: the model, the resolved recipe, the reports and the predictions."""
 
+import filecmp
 import json
 import shutil
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
-from pipeline.cache import Output, digest
+from pipeline.cache import Output, digest, drafting, read_output
 from pipeline.errors import PipelineError
 from pipeline.locations import home
 from pipeline.recipes.schema import Recipe
 from pipeline.stages.evaluate import PREDICTIONS
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
+SHARDS = "shards"
 
 
 def read_report(folder: Path) -> dict[str, Any]:
@@ -50,17 +51,37 @@ def check_free(folder: Path, run_id: str) -> dict[str, Any] | None:
     return report
 
 
+def read_shards(folder: Path, keys: Mapping[str, str]) -> dict[str, Output]:
+    """The shards that a run which stopped after pruning left, if they have these keys."""
+    shards = {}
+    for split, key in keys.items():
+        if not (found := read_output(folder / SHARDS / split)):
+            raise PipelineError(
+                f"{folder / SHARDS / split} is missing or damaged. Make it with --until prune."
+            )
+        if found.key != key:
+            raise PipelineError(
+                f"{folder} was prepared from other {split} questions, or with other facts or settings."
+            )
+        shards[split] = found
+    return shards
+
+
 def write_run(
-    folder: Path, report: dict[str, Any], recipe: Recipe, model: Path | None, evaluated: Mapping[str, Output]
+    folder: Path,
+    report: dict[str, Any],
+    recipe: Recipe,
+    stored: Mapping[str, Path],
+    evaluated: Mapping[str, Output],
 ) -> None:
-    """Each file appears whole. The report comes first, because it is what claims the folder."""
+    """Each file and `stored` folder appears whole. The report comes first, to claim the folder."""
     from pipeline.report.page import render_report
 
     folder.mkdir(parents=True, exist_ok=True)
+    (home() / "cache").mkdir(parents=True, exist_ok=True)
     with FileLock(home() / "cache" / f"run-{digest(str(folder.resolve()))}.lock"):
         check_free(folder, report["id"])
-        with tempfile.TemporaryDirectory(prefix=".draft", dir=folder) as scratch:
-            draft = Path(scratch)
+        with drafting(folder / ".draft") as draft:
             texts = {
                 "report.json": json.dumps(report, indent=2, ensure_ascii=False),
                 "recipe.json": recipe.model_dump_json(indent=2),
@@ -70,9 +91,21 @@ def write_run(
                 (draft / name).write_text(text + "\n", encoding="utf-8")
             for split, output in evaluated.items():
                 shutil.copyfile(output.folder / PREDICTIONS, draft / f"predictions.{split}.jsonl")
-            if model:
-                shutil.copytree(model, draft / "model")
-                if (folder / "model").exists():
-                    (folder / "model").rename(draft / ".replaced")
-            for path in sorted(draft.glob("[!.]*"), key=lambda path: path.name != "report.json"):
+            files = sorted(draft.iterdir(), key=lambda path: path.name != "report.json")
+            copies = {
+                name: shutil.copytree(source, draft / Path(name).name)
+                for name, source in stored.items()
+                if not _is_copy(folder / name, source)
+            }
+            for path in files:
                 path.replace(folder / path.name)
+            for name, copy in copies.items():
+                (folder / name).parent.mkdir(exist_ok=True)
+                if (folder / name).exists():
+                    (folder / name).rename(copy.with_suffix(".replaced"))
+                copy.rename(folder / name)
+
+
+def _is_copy(copy: Path, source: Path) -> bool:
+    names = [path.relative_to(source) for path in source.rglob("*") if path.is_file()]
+    return len(filecmp.cmpfiles(source, copy, names)[0]) == len(names)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from pipeline.answers import Answer
-from pipeline.cache import digest, find_by_key
+from pipeline.cache import digest, folder_of, read_output
 from pipeline.datasets import DATASETS, load_dataset
 from pipeline.datasets.folder import split_files
 from pipeline.datasets.parsing import read_questions
@@ -66,7 +66,7 @@ class Run:
 
     def warm_up(self) -> None:
         """Before many questions: take the training entities' embeddings from the cache, if it has them."""
-        if pruned := find_by_key("prune", self.report["shards"]["train"]):
+        if pruned := read_output(folder_of("prune", self.report["shards"]["train"])):
             with self._lock:
                 self._preparation.warm_up(pruned)
 
@@ -100,7 +100,7 @@ class Run:
             record_stage(report, stage, outputs.values())
         folder = Path(out or self.folder / "evaluations" / f"{name}-{report['id'][:8]}")
         check_free(folder, report["id"])
-        write_run(folder, report, self.recipe, None, evaluated)
+        write_run(folder, report, self.recipe, {}, evaluated)
         return folder
 
     def close(self) -> None:
@@ -143,6 +143,7 @@ class Run:
                 return Path(dataset).resolve().name, {split: read_questions(files[split]) for split in files}
         if dataset is None:
             questions = load_dataset(self.report["dataset_source"]).limited(self.report["limit"])
+            questions = questions.selected(**self.recipe.data.model_dump())
         else:
             questions = load_dataset(dataset)
         return questions.name, {split: each for split, each in questions.splits.items() if split != "train"}

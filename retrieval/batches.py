@@ -9,19 +9,30 @@ from torch_geometric.data import Batch
 
 from retrieval.features import Features
 from retrieval.ragged import ListColumn, owners_of
-from retrieval.schema import FIRST_RELATION, SELF_LOOP, NodeType
+from retrieval.schema import FIRST_RELATION, SELF_LOOP, TO_ANSWER, TO_QUESTION, ContextEdges, NodeType
 
 _COLUMNS = ("node_type", "relevance", "feature", "source", "target", "relation")
+_JOINED_TYPES = {
+    "none": [],
+    "topics": [NodeType.QUESTION, NodeType.ANSWER],
+    "all": [NodeType.QUESTION, NodeType.ANSWER, NodeType.BRIDGE],
+}
 
 
 class WorkingGraphs:
     """Each subgraph with a context node in front, joined to the topics, and with inverse edges and loops."""
 
     def __init__(
-        self, subgraphs: pa.Table, features: pa.Table, relations: Sequence[str], vocabulary: Sequence[str]
+        self,
+        subgraphs: pa.Table,
+        features: pa.Table,
+        relations: Sequence[str],
+        vocabulary: Sequence[str],
+        context_edges: ContextEdges = "topics",
     ) -> None:
         """`relations` names the subgraphs' relations; edges of those not in `vocabulary` are left out."""
         self._columns = {name: ListColumn(subgraphs[name]) for name in _COLUMNS}
+        self._joined_types = _JOINED_TYPES[context_edges]
         self.features = Features(features)
         types = {relation: FIRST_RELATION + 2 * place for place, relation in enumerate(vocabulary)}
         self._edge_types = np.array([types.get(relation, -1) for relation in relations], np.int32)
@@ -40,9 +51,10 @@ class WorkingGraphs:
             spread[entities] = values
             return spread
 
-        is_topic = node_types != NodeType.BRIDGE
-        to_topics = np.stack([ptr[owners[is_topic]], entities[is_topic], 2 * node_types[is_topic] - 1])
-        edges = _with_inverses_and_loops(np.concatenate([to_topics, self._edges(rows, ptr)], axis=1), ptr[-1])
+        joined = np.isin(node_types, self._joined_types)
+        join_types = np.where(node_types[joined] == NodeType.ANSWER, TO_ANSWER, TO_QUESTION)
+        joins = np.stack([ptr[owners[joined]], entities[joined], join_types])
+        edges = _with_inverses_and_loops(np.concatenate([joins, self._edges(rows, ptr)], axis=1), ptr[-1])
         arrays = {
             "node_type": with_context_nodes(node_types, np.int64),
             "relevance": with_context_nodes(self._columns["relevance"].take(rows)[0], np.float32),

@@ -1,8 +1,11 @@
 """The numbers that stored subgraphs and trained models agree on."""
 
 from enum import IntEnum
+from typing import Literal
 
 MOST_HOPS = 3
+# Which entities the context node is joined to.
+ContextEdges = Literal["topics", "none", "all"]
 
 
 class NodeType(IntEnum):
@@ -15,6 +18,8 @@ class NodeType(IntEnum):
 # Edge types come in pairs, forward then inverse: context to question topic, context to answer topic,
 # and then the graph's relations.
 SELF_LOOP = 0
+TO_QUESTION = 1
+TO_ANSWER = 3
 FIRST_RELATION = 5
 
 

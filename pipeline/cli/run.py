@@ -1,3 +1,4 @@
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,12 @@ from pipeline.stages import STAGES
 @uri_option
 @click.option("--model", metavar="NAME", help="Such as qagnn, or lm for the encoder alone.")
 @click.option(
-    "--recipe", default="quick", show_default=True, metavar="NAME|FILE", help="quick, paper or a file."
+    "--recipe", metavar="NAME|FILE", help="quick (the default on a CPU), best (on a GPU), paper or a file."
+)
+@click.option(
+    "--facts",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Text to search, one fact a line.",
 )
 @click.option(
     "--set", "settings", multiple=True, metavar="KEY=VALUE", callback=key_values, help="Change a setting."
@@ -27,17 +33,26 @@ from pipeline.stages import STAGES
 )
 @click.option("--until", type=click.Choice(STAGES), default="evaluate", help="Stop after this stage.")
 @click.option(
+    "--prepared",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Train without Neo4j, from the folder of a run with --until prune.",
+)
+@click.option(
     "--out", type=click.Path(file_okay=False, path_type=Path), help="Instead of a folder under runs/."
 )
 def run(dataset: str, model: str | None, seed: int | None, settings: dict[str, Any], **options: Any) -> None:
     """Train and evaluate a model, from raw files to a report."""
+    from pipeline import ranks
     from pipeline.orchestrator import run_stages
     from pipeline.run_folder import read_report
 
     settings |= {key: value for key, value in (("model", model), ("seed", seed)) if value is not None}
+    if not ranks.leads():
+        logging.disable(logging.WARNING)
     folder = run_stages(dataset, settings=settings, **options)
-    print_scores(read_report(folder))
-    click.echo(f"Report: {folder / 'report.html'}")
+    if ranks.leads():
+        print_scores(read_report(folder))
+        click.echo(f"Report: {folder / 'report.html'}")
 
 
 def print_scores(report: dict[str, Any]) -> None:

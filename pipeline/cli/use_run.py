@@ -47,6 +47,7 @@ def ask(
         print_table(("choice" if choices else "candidate", "probability"), rows)
     sections = {
         "Linked": [", ".join(answer.linked)] if answer.linked else [],
+        "Facts": answer.facts,
         "Reasoning": answer.reasoning,
         "Cypher": answer.cypher.split("\n") if answer.cypher else [],
         "Note": answer.notes,

@@ -3,6 +3,7 @@
 import zipfile
 
 from ingest.errors import InputError
+from pipeline.datasets.facts import parse_facts
 from pipeline.datasets.parsing import read_questions
 from pipeline.datasets.questions import QuestionSet
 from pipeline.datasets.records import json_records
@@ -13,6 +14,7 @@ ARCHIVE = Published(
     "https://s3-us-west-2.amazonaws.com/ai2-website/data/OpenBookQA-V1-Sep2018.zip",
     "82368cf05df2e3b309c17d162e10b888b4d768fad6e171e0a041954c8553be46",
 )
+_MAIN = "OpenBookQA-V1-Sep2018/Data/Main"
 
 
 def load() -> QuestionSet:
@@ -22,9 +24,11 @@ def load() -> QuestionSet:
         with zipfile.ZipFile(path) as archive:
             for split in ("train", "dev", "test"):
                 # The files under Additional/ name the fact behind each answer, so they are never read.
-                member = f"OpenBookQA-V1-Sep2018/Data/Main/{split}.jsonl"
+                member = f"{_MAIN}/{split}.jsonl"
                 lines = enumerate(map(bytes.decode, archive.read(member).splitlines()), 1)
                 splits[split] = read_questions(path / member, json_records(path / member, lines))
+            member = f"{_MAIN}/openbook.txt"
+            facts = parse_facts(path / member, enumerate(archive.read(member).decode().splitlines(), 1))
     except (zipfile.BadZipFile, KeyError) as error:
         raise InputError(f"{path}: this is not the OpenBookQA archive ({error}).") from error
-    return QuestionSet("obqa", splits, "conceptnet")
+    return QuestionSet("obqa", splits, "conceptnet", facts)

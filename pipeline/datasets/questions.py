@@ -68,9 +68,20 @@ class QuestionSet:
     # "train" and "dev", and "test" where there is one.
     splits: dict[str, list[Question]]
     default_graph: str | None = None
+    # Sentences that come with the set, the same for all its questions.
+    facts: tuple[str, ...] = ()
 
     def limited(self, count: int | None) -> Self:
         return replace(self, splits={split: questions[:count] for split, questions in self.splits.items()})
+
+    def selected(self, train_questions: int, test: bool) -> Self:
+        """With that many training questions, evenly spread, or with all for 0; and with or without test."""
+        train = self.splits["train"]
+        count = min(train_questions or len(train), len(train))
+        splits = {split: questions for split, questions in self.splits.items() if test or split != "test"}
+        return replace(
+            self, splits=splits | {"train": [train[len(train) * n // count] for n in range(count)]}
+        )
 
     def repeated_from_train(self) -> dict[str, int]:
         """How many questions of each other split are in train too, choices and all."""

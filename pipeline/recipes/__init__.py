@@ -1,6 +1,7 @@
 """Resolves a recipe file, its `[when.NAME]` sections and `--set` into one `Recipe`."""
 
 import json
+import shutil
 import tomllib
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
@@ -11,7 +12,6 @@ from pydantic import ValidationError
 from pipeline.errors import PipelineError, suggest
 from pipeline.recipes.schema import Recipe
 
-DEFAULT_RECIPE = "quick"
 PACKAGED = {path.stem: path for path in Path(__file__).parent.glob("*.toml")}
 # A model's own settings, which hold whatever a built-in recipe says.
 _OF_MODEL = dict.fromkeys(("tanet", "bamnet"), Path(__file__).parent / "models" / "tanet.toml")
@@ -19,10 +19,20 @@ _OF_MODEL = dict.fromkeys(("tanet", "bamnet"), Path(__file__).parent / "models" 
 _Settings = dict[str, tuple[Any, str]]
 
 
+def default_recipe(dataset: str | Path) -> str:
+    """`best` on a GPU, except for the sets that are there to be tried in a minute."""
+    # Asking torch takes seconds, which a machine without NVIDIA's driver is spared.
+    if dataset in ("sample", "dated") or not shutil.which("nvidia-smi"):
+        return "quick"
+    from models.device import best_device
+
+    return "best" if best_device().type == "cuda" else "quick"
+
+
 def resolve_recipe(
-    recipe: str | Path, overrides: Mapping[str, Any], *, dataset: str, models: Collection[str]
+    recipe: str | Path, overrides: Mapping[str, Any], *, dataset: str, models: Collection[str], task: str = ""
 ) -> Recipe:
-    """Later wins: a file's base, the file, its sections for the model and the dataset, then `overrides`.
+    """Later wins: a file's base, the file, its sections for the task, model and dataset, then `overrides`.
 
     The first of `models` is the default.
     """
@@ -37,7 +47,7 @@ def resolve_recipe(
                 settings |= {key: (value, str(path)) for key, value in _flatten(table)}
         return settings | given
 
-    model = merged(dataset)["model"][0]
+    model = merged(task, dataset)["model"][0]
     if not isinstance(model, str) or model not in models:
         raise PipelineError(
             f"No model named {model!r} answers these questions. {suggest(str(model), models)}"
@@ -45,7 +55,7 @@ def resolve_recipe(
     if model in _OF_MODEL:
         built_in = sum(path in PACKAGED.values() for path, _ in files)
         files[built_in:built_in] = _with_base(_OF_MODEL[model])
-    return _validate(merged(model, dataset))
+    return _validate(merged(task, model, dataset))
 
 
 def _with_base(recipe: str | Path) -> list[tuple[Path, dict[str, Any]]]:

@@ -14,13 +14,27 @@ from pydantic import (
     model_validator,
 )
 
-from retrieval.schema import MOST_HOPS
+from retrieval.schema import MOST_HOPS, ContextEdges
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class Data(Section):
+    # How many training questions to use, evenly spread over the file; 0 uses all.
+    train_questions: NonNegativeInt = 0
+    test: bool = True
+
+
+class Facts(Section):
+    # Whether a question set's own facts are read when none are given.
+    from_set: bool = False
+    count: int = Field(default=5, ge=1, le=100)
+    # Empty means `relevance.embedder`.
+    embedder: str = ""
 
 
 class Retrieval(Section):
@@ -42,6 +56,11 @@ class Encoder(Section):
     pooling: Literal["first", "mean"] = "mean"
     max_tokens: int = Field(default=256, ge=64)
     train_word_embeddings: bool = False
+    frozen_layers: NonNegativeInt = 0
+    # 0 trains the weights themselves.
+    lora_rank: NonNegativeInt = 0
+    # How many edges between the question and each choice it reads as sentences.
+    sentences: NonNegativeInt = 0
 
 
 class Gnn(Section):
@@ -50,6 +69,11 @@ class Gnn(Section):
     heads: PositiveInt = 4
     dropout: Share = 0.1
     norm: Literal["layer", "batch"] = "layer"
+    context_edges: ContextEdges = "topics"
+    # What QA-GNN's attention and messages see.
+    node_types: bool = True
+    relations: bool = True
+    relevance: bool = True
 
     @model_validator(mode="after")
     def _width_divides(self) -> Self:
@@ -107,7 +131,7 @@ class TAnetSettings(Section):
 
 
 class Train(Section):
-    epochs: PositiveInt = 3
+    epochs: NonNegativeInt = 3
     # Questions to an optimiser step.
     batch_size: PositiveInt = 32
     optimizer: Literal["adamw", "radam"] = "adamw"
@@ -122,11 +146,14 @@ class Train(Section):
     # Stop after this many epochs without a better dev score; 0 never stops early.
     patience: NonNegativeInt = 0
     max_gradient_norm: float = Field(default=1.0, gt=0)
+    precision: Literal["auto", "float32"] = "auto"
 
 
 class Recipe(Section):
     model: str
     seed: int = Field(default=0, ge=0, lt=2**32)
+    data: Data = Data()
+    facts: Facts = Facts()
     retrieval: Retrieval = Retrieval()
     relevance: Relevance = Relevance()
     encoder: Encoder = Encoder()
@@ -139,6 +166,10 @@ class Recipe(Section):
     @property
     def embedder(self) -> str:
         return self.relevance.embedder or self.encoder.name
+
+    @property
+    def fact_embedder(self) -> str:
+        return self.facts.embedder or self.embedder
 
     @property
     def masked_lm(self) -> str:

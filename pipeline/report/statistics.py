@@ -7,6 +7,7 @@ from statistics import NormalDist, fmean, pvariance
 from typing import Any
 
 _Z = NormalDist().inv_cdf(0.975)
+_CONFIDENCE_BINS = 10
 
 
 def interval(scores: Sequence[float]) -> tuple[float, float]:
@@ -19,7 +20,7 @@ def interval(scores: Sequence[float]) -> tuple[float, float]:
 
 
 def summarise(records: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """`metrics`, `intervals` and `slices` of the predictions that have `scores`."""
+    """`metrics`, `intervals`, `slices` and `calibration` of the predictions that have `scores`."""
     scored = [record for record in records if "scores" in record]
     slices = defaultdict(list)
     for record in scored:
@@ -28,8 +29,28 @@ def summarise(records: Sequence[dict[str, Any]]) -> dict[str, Any]:
     return _means(scored) | {
         "slices": {
             name: {"questions": len(members)} | _means(members) for name, members in sorted(slices.items())
-        }
+        },
+        "calibration": _calibration([record for record in scored if "choices" in record]),
     }
+
+
+def _calibration(records: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """The expected calibration error (Guo et al. 2017) of multiple-choice predictions, with its bins."""
+    members = defaultdict(list)
+    for record in records:
+        confidence = record["probabilities"][record["prediction"]]
+        place = min(int(confidence * _CONFIDENCE_BINS), _CONFIDENCE_BINS - 1)
+        members[place].append((confidence, record["scores"]["accuracy"]))
+    bins = [
+        {
+            "questions": len(pairs),
+            "confidence": fmean(c for c, _ in pairs),
+            "accuracy": fmean(a for _, a in pairs),
+        }
+        for _, pairs in sorted(members.items())
+    ]
+    gaps = sum(each["questions"] * abs(each["confidence"] - each["accuracy"]) for each in bins)
+    return {"error": gaps / len(records), "bins": bins} if records else {}
 
 
 def _means(records: Sequence[dict[str, Any]]) -> dict[str, Any]:

@@ -7,8 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from pipeline import ranks
 from pipeline.answers import Answer
-from pipeline.cache import Output, cached
+from pipeline.cache import Output
 from pipeline.datasets.questions import Question, full_digest
 from pipeline.recipes.schema import Recipe
 from pipeline.tasks.base import Learner, Task
@@ -29,23 +30,35 @@ class Evaluation:
 
     @cached_property
     def learner(self) -> Learner[Any, Any]:
-        from pipeline.training.checkpoints import load_learner
+        from pipeline.training.model_folder import load_learner
 
         return load_learner(self._task, self._recipe, self._model_folder)
 
-    def evaluate(self, questions: Sequence[Question], pruned: Output) -> Output:
-        """The summary has `metrics`, `intervals`, `slices`, `coverage` and explained `examples`."""
-        inputs = {"model": self._model_key, "pruned": pruned.key, "questions": full_digest(questions)}
-        return cached("evaluate", inputs, lambda folder: self._build(folder, questions, pruned))
+    def evaluate(self, questions: Sequence[Question], pruned: Output, known: Path | None = None) -> Output:
+        """The summary has `metrics`, `intervals`, `slices`, `calibration`, `coverage` and `examples`.
 
-    def _build(self, folder: Path, questions: Sequence[Question], pruned: Output) -> dict[str, Any]:
+        `known` is a JSON list of this model's predictions for these questions, if training has made them.
+        """
+        inputs = {"model": self._model_key, "pruned": pruned.key, "questions": full_digest(questions)}
+        return ranks.cached_together(
+            "evaluate", inputs, lambda out: self._build(out, questions, pruned, known)
+        )
+
+    def _build(
+        self, folder: Path | None, questions: Sequence[Question], pruned: Output, known: Path | None
+    ) -> dict[str, Any]:
         from pipeline.report.statistics import summarise
         from pipeline.shards import read_tables
         from pipeline.training.inference import explain, score_all
 
         tables = read_tables(pruned.folder)
         examples = self.learner.examples([question.without_answers() for question in questions], tables)
-        predictions = self.learner.predict(examples, score_all(self.learner, examples, len(questions)))
+        if known:
+            predictions = json.loads(known.read_bytes())
+        else:
+            predictions = self.learner.predict(examples, score_all(self.learner, examples, len(questions)))
+        if folder is None:
+            return {}
         records = [self._record(*pair) for pair in zip(questions, predictions, strict=True)]
         with (folder / PREDICTIONS).open("w", encoding="utf-8") as file:
             file.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)

@@ -1,11 +1,13 @@
 """Retrieves and prunes one split at a time. Neither stage is shown an answer."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pipeline.cache import Output, cached
+from pipeline import ranks
+from pipeline.cache import Output, cached, find, key_of
 from pipeline.datasets.questions import Question, input_digest
 from pipeline.errors import PipelineError
 from pipeline.recipes.schema import Recipe
@@ -31,8 +33,7 @@ class Preparation:
                 raise PipelineError("The graph was edited during retrieval. Run the command again.")
             return {}
 
-        inputs = {"graph": graph.fingerprint, "questions": input_digest(questions)}
-        return cached("retrieve", inputs | self._settings("retrieve"), build)
+        return cached("retrieve", self._retrieve_inputs(graph.fingerprint, questions), build)
 
     def prune(self, retrieved: Output, questions: Sequence[Question]) -> Output:
         def build(folder: Path) -> dict[str, Any]:
@@ -42,6 +43,33 @@ class Preparation:
             return {}
 
         return cached("prune", {"retrieved": retrieved.key} | self._settings("prune"), build)
+
+    def pruned_key(self, fingerprint: str, questions: Sequence[Question]) -> str:
+        return key_of("prune", self._prune_inputs(fingerprint, questions))
+
+    def own_share(self, fingerprint: str, questions: Sequence[Question]) -> Sequence[Question]:
+        """The questions that this rank retrieves and prunes, before `joined`."""
+        can_join = type(self._task).join is not Task.join and 1 < ranks.count() <= len(questions)
+        if can_join and not find("prune", self._prune_inputs(fingerprint, questions)):
+            return ranks.shares(questions)[ranks.own()]
+        return questions
+
+    def joined(self, fingerprint: str, questions: Sequence[Question], own: Output) -> Output:
+        """What one process would have pruned, from every rank's share."""
+        if ranks.count() == 1:
+            return own
+        keys = ranks.gather(own.key)
+        if own.key == self.pruned_key(fingerprint, questions):
+            return own
+
+        def build(folder: Path) -> dict[str, Any]:
+            from pipeline.shards import read_tables, write_tables
+
+            write_tables(folder, self._task.join([read_tables(own.folder.with_name(key)) for key in keys]))
+            return {}
+
+        whole = cached("prune", self._prune_inputs(fingerprint, questions), build)
+        return replace(whole, seconds=own.seconds + whole.seconds, reused=False)
 
     def in_memory(self, graph: GraphSession, questions: Sequence[Question]) -> "Tables":
         """Both stages, without the cache."""
@@ -58,6 +86,13 @@ class Preparation:
     @cached_property
     def _pruner(self) -> Callable[[Sequence[Question], "Tables"], "Pieces"]:
         return self._task.pruner(self._recipe)
+
+    def _retrieve_inputs(self, fingerprint: str, questions: Sequence[Question]) -> dict[str, Any]:
+        return {"graph": fingerprint, "questions": input_digest(questions)} | self._settings("retrieve")
+
+    def _prune_inputs(self, fingerprint: str, questions: Sequence[Question]) -> dict[str, Any]:
+        retrieved = key_of("retrieve", self._retrieve_inputs(fingerprint, questions))
+        return {"retrieved": retrieved} | self._settings("prune")
 
     def _settings(self, stage: str) -> dict[str, Any]:
         return {"task": self._task.name, "settings": self._task.settings(stage, self._recipe)}

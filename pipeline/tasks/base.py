@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from pipeline.answers import Explanation
 from pipeline.datasets.questions import Question
+from pipeline.errors import PipelineError
 from pipeline.recipes.schema import Recipe
 
 if TYPE_CHECKING:
@@ -36,8 +37,11 @@ class Task(ABC):
         """The task with what its retrieval learns from the training questions, never from their answers."""
         return self
 
+    def with_facts(self, facts: Sequence[str]) -> "Task":
+        raise PipelineError("Facts are read for multiple-choice questions only.")
+
     def describe(self, folder: Path) -> None:  # noqa: B027
-        """Save what `fitted` learnt beside a model."""
+        """Save what `fitted` learnt, and the facts, beside a model."""
 
     def restored(self, folder: Path) -> "Task":
         """The fitted task of the model in `folder`."""
@@ -54,6 +58,10 @@ class Task(ABC):
     @abstractmethod
     def pruner(self, recipe: Recipe) -> Callable[[Sequence[Question], "Tables"], "Pieces"]:
         """Loads what pruning needs. The result turns retrieved tables into all that a learner reads."""
+
+    def join(self, parts: Sequence["Tables"]) -> "Pieces":
+        """The pruned tables of a split, from those of its consecutive parts. Lets ranks share the work."""
+        raise NotImplementedError
 
     def warm_up(self, pruner: Any, pruned: "Tables") -> None:  # noqa: B027
         """Spare a `pruner` the work that it once did for these tables."""

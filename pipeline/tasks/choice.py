@@ -1,12 +1,15 @@
 """Multiple choice: one subgraph for each question and choice."""
 
+import json
 import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pipeline.cache import model_identity
+from pipeline.cache import digest, model_identity
 from pipeline.datasets.questions import Question
+from pipeline.errors import PipelineError
 from pipeline.progress import progress
 from pipeline.recipes.schema import Recipe
 from pipeline.tasks.base import Learner, Prediction, Task
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
 
 # Memory follows the size of a block's subgraphs, which grows steeply with the hops.
 _QUESTIONS_A_BLOCK = {1: 512, 2: 256, 3: 16}
+_FACTS = "facts.json"
 _NEGATION = re.compile(
     r"\b(no|not|never|none|nothing|neither|nor|cannot|unlikely|without)\b|n['\u2019]t\b", re.I
 )
@@ -25,8 +29,37 @@ _NEGATION = re.compile(
 
 class MultipleChoice(Task):
     name = "choice"
-    models = {"qagnn": "models.qagnn:QAGNN", "lm": "models.lm:LanguageModelAlone"}  # noqa: RUF012
+    models = {  # noqa: RUF012
+        "qagnn": "models.qagnn:QAGNN",
+        "lm": "models.lm:LanguageModelAlone",
+        "one_bit": "models.one_bit:OneBit",
+        "rn": "models.baselines.rn:RelationNetwork",
+        "rgcn": "models.baselines.rgcn:RGCN",
+        "gconattn": "models.baselines.gconattn:GconAttn",
+        "kagnet": "models.baselines.kagnet:KagNet",
+        "mhgrn": "models.baselines.mhgrn:MHGRN",
+    }
     main_metric = "accuracy"
+
+    def __init__(self, facts: Sequence[str] = ()) -> None:
+        self._facts, self._facts_digest = facts, digest(facts)
+
+    def with_facts(self, facts: Sequence[str]) -> Task:
+        return MultipleChoice(facts)
+
+    def describe(self, folder: Path) -> None:
+        if self._facts:
+            (folder / _FACTS).write_text(json.dumps(self._facts, indent=0))
+
+    def restored(self, folder: Path) -> Task:
+        try:
+            return (
+                MultipleChoice(json.loads((folder / _FACTS).read_bytes()))
+                if (folder / _FACTS).exists()
+                else self
+            )
+        except ValueError as error:
+            raise PipelineError(f"{folder / _FACTS} is damaged.") from error
 
     def settings(self, stage: str, recipe: Recipe) -> Any:
         if stage == "retrieve":
@@ -34,9 +67,11 @@ class MultipleChoice(Task):
         if stage == "prune":
             scorer = recipe.relevance.scorer
             masked_lm = model_identity(recipe.masked_lm) if scorer == "masked_lm" else None
-            return [scorer, recipe.relevance.max_nodes, model_identity(recipe.embedder), masked_lm]
-        settings = recipe.model_dump(include={"model", "seed", "encoder", "gnn", "train"})
-        return [settings, model_identity(recipe.encoder.name)]
+            settings = [scorer, recipe.relevance.max_nodes, model_identity(recipe.embedder), masked_lm]
+            facts = [self._facts_digest, recipe.facts.count, model_identity(recipe.fact_embedder)]
+            return [*settings, facts if self._facts else []]
+        sections = recipe.model_dump(include={"model", "seed", "encoder", "gnn", "train"})
+        return [sections, model_identity(recipe.encoder.name)]
 
     def retrieve(self, graph: "GraphSession", recipe: Recipe, questions: Sequence[Question]) -> "Pieces":
         import pyarrow as pa
@@ -60,7 +95,24 @@ class MultipleChoice(Task):
     def pruner(self, recipe: Recipe) -> Callable[[Sequence[Question], "Tables"], "Pieces"]:
         from pipeline.tasks.choice_pruner import ChoicePruner
 
-        return ChoicePruner(recipe)
+        return ChoicePruner(recipe, self._facts)
+
+    def join(self, parts: Sequence["Tables"]) -> "Pieces":
+        import pyarrow as pa
+
+        from retrieval.ragged import from_lists, to_lists
+
+        yield "relations", parts[0]["relations"]
+        features = 0
+        for part in parts:
+            for block in part["subgraphs"].to_batches():
+                rows, bounds = from_lists(block["feature"])
+                shifted = block.drop_columns("feature").append_column(
+                    "feature", to_lists(rows + features, bounds)
+                )
+                yield "subgraphs", pa.Table.from_batches([shifted])
+            features += len(part["features"])
+            yield from ((name, part[name]) for name in ("features", "facts") if name in part)
 
     def warm_up(self, pruner: Any, pruned: "Tables") -> None:
         pruner.remember(pruned)
@@ -89,7 +141,12 @@ class MultipleChoice(Task):
         return ChoiceLearner
 
     def score(self, question: Question, prediction: Prediction) -> dict[str, float]:
-        return {"accuracy": float(question.answers == (prediction["prediction"],))}
+        fields = {"accuracy": "prediction", "reader_alone_accuracy": "reader_alone"}
+        return {
+            metric: float(question.answers == (prediction[field],))
+            for metric, field in fields.items()
+            if field in prediction
+        }
 
     def slices(self, question: Question, prediction: Prediction) -> list[str]:
         size = "over_10_entities" if prediction["entities"] > 10 else "up_to_10_entities"

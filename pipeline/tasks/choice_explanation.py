@@ -34,7 +34,7 @@ def explain_subgraph(
     if attention is None:
         return Explanation(linked, [node for node in nodes if node.role != "bridge"], [])
 
-    from_context: dict[int, float] = {}
+    from_context = {place: 1.0 for place, node in enumerate(nodes) if node.role == "topic"}
     paid: dict[tuple[int, int, int], float] = {}
     for source, target, kind, weight in zip(
         *(graph.edge_index - 1).tolist(), graph.edge_type.tolist(), attention.tolist(), strict=True

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,10 +13,14 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Batch
 
-from models.context_tokens import ContextTokenizer, Tokens
+from models.calibration import Calibration
+from models.context_tokens import Tokens
+from models.device import encoder_training_precision
+from models.reader import Reader, encoder_class
 from models.text_encoder import TextEncoder
 from pipeline.answers import Explanation
 from pipeline.datasets.questions import Question
+from pipeline.errors import PipelineError
 from pipeline.recipes.schema import Recipe
 from pipeline.shards import Tables
 from pipeline.tasks import model_class
@@ -25,6 +30,7 @@ from retrieval.batches import WorkingGraphs
 from retrieval.features import Features
 from retrieval.ragged import ListColumn, bounds_of, rows_within
 from retrieval.schema import NodeType, edge_type_count
+from retrieval.sentences import edge_sentences
 
 
 @dataclass(frozen=True)
@@ -50,37 +56,43 @@ class ChoiceLearner(Learner[ChoiceExamples, ChoiceBatch]):
     encoder: TextEncoder
 
     def __init__(
-        self, recipe: Recipe, encoder: TextEncoder, relations: list[str], feature_width: int
+        self,
+        recipe: Recipe,
+        encoder: TextEncoder,
+        relations: list[str],
+        feature_width: int,
+        facts: bool = False,
     ) -> None:
-        self.encoder = encoder
-        self._shape = {"relations": relations, "feature_width": feature_width}
+        self.encoder, self._recipe = encoder, recipe
+        self._shape = {"relations": relations, "feature_width": feature_width, "facts": facts}
         self._relations = relations
         self.scorer = model_class("choice", recipe.model)(
             context_width=encoder.width,
             feature_width=feature_width,
             edge_types=edge_type_count(len(relations)),
-            **recipe.gnn.model_dump(),
+            **recipe.gnn.model_dump(exclude={"context_edges"}),
         )
-        self.model = nn.ModuleDict({"encoder": encoder, "scorer": self.scorer})
+        self._calibration = Calibration()
+        self.model = nn.ModuleDict(
+            {"encoder": encoder, "scorer": self.scorer, "calibration": self._calibration}
+        )
         settings = recipe.encoder
         encoder.transformer.get_input_embeddings().requires_grad_(settings.train_word_embeddings)
-        self._tokenize = ContextTokenizer(
-            encoder.tokenizer, settings.layout, settings.pooling, settings.max_tokens
-        )
+        encoder.limit_training(settings.frozen_layers, settings.lora_rank)
+        self._tokenize = encoder.context_tokenizer(settings.layout, settings.pooling, settings.max_tokens)
 
     @classmethod
     def create(cls, recipe: Recipe, questions: Sequence[Question], pruned: Tables) -> Self:
         # A relation that training never meets would keep its random embedding, so it is left out.
         met = pc.unique(pc.list_flatten(pruned["subgraphs"]["relation"]))
         relations = sorted(pruned["relations"]["name"].take(met).to_pylist())
-        return cls(
-            recipe, TextEncoder.pretrained(recipe.encoder.name), relations, Features(pruned["features"]).width
-        )
+        encoder = encoder_class(recipe.encoder.name).pretrained(recipe.encoder.name)
+        return cls(recipe, encoder, relations, Features(pruned["features"]).width, "facts" in pruned)
 
     @classmethod
     def from_description(cls, recipe: Recipe, folder: Path) -> Self:
         shape = json.loads((folder / "shape.json").read_text())
-        return cls(recipe, TextEncoder.from_description(folder / "encoder"), **shape)
+        return cls(recipe, encoder_class(folder / "encoder").from_description(folder / "encoder"), **shape)
 
     def describe(self, folder: Path) -> None:
         (folder / "shape.json").write_text(json.dumps(self._shape, indent=2))
@@ -88,12 +100,19 @@ class ChoiceLearner(Learner[ChoiceExamples, ChoiceBatch]):
 
     def examples(self, questions: Sequence[Question], pruned: Tables) -> ChoiceExamples:
         relations = pruned["relations"]["name"].to_pylist()
+        bounds = bounds_of([len(question.choices) for question in questions])
         return ChoiceExamples(
             questions,
             pruned,
-            self._tokenize([q.text for q in questions], [q.choices for q in questions]),
-            WorkingGraphs(pruned["subgraphs"], pruned["features"], relations, self._relations),
-            bounds_of([len(question.choices) for question in questions]),
+            self._tokens(questions, pruned, bounds),
+            WorkingGraphs(
+                pruned["subgraphs"],
+                pruned["features"],
+                relations,
+                self._relations,
+                self._recipe.gnn.context_edges,
+            ),
+            bounds,
         )
 
     def batch(
@@ -109,24 +128,32 @@ class ChoiceLearner(Learner[ChoiceExamples, ChoiceBatch]):
 
     def loss(self, batch: ChoiceBatch) -> Tensor:
         targets = torch.tensor(batch.targets).to(self.device, non_blocking=True)
-        logits = self._logits(batch, self.encoder(batch.tokens))
-        return nn.functional.cross_entropy(logits, targets, reduction="sum")
+        with encoder_training_precision(self.device, self._recipe.train.precision == "auto"):
+            contexts = self.encoder(batch.tokens)
+        logits = self._logits(batch, contexts)
+        return nn.functional.cross_entropy(logits.flatten(0, 1), targets.repeat(len(logits)), reduction="sum")
 
     def scores(self, batch: ChoiceBatch) -> list[np.ndarray]:
-        return self._probabilities(batch, self.encoder(batch.tokens))
+        return self._scores(batch, self.encoder(batch.tokens))
+
+    def tune(self, examples: ChoiceExamples, scores: list[Any]) -> None:
+        logits = [torch.from_numpy(each[0]) for each in scores]
+        self._calibration.fit(logits, [question.answer_place for question in examples.questions])
 
     def predict(self, examples: ChoiceExamples, scores: list[Any]) -> list[Prediction]:
         entities, types = (ListColumn(examples.tables["subgraphs"][name]) for name in ("entity", "node_type"))
         predictions = []
-        for row, (question, probabilities) in enumerate(zip(examples.questions, scores, strict=True)):
+        for row, (question, (logits, *own)) in enumerate(zip(examples.questions, scores, strict=True)):
+            probabilities = self._calibration(torch.from_numpy(logits))
             rows = np.arange(*examples.bounds[row : row + 2])
             topics = entities.take(rows)[0][types.take(rows)[0] != NodeType.BRIDGE]
             predictions.append(
                 {
-                    "prediction": question.labels[probabilities.argmax()],
+                    "prediction": question.labels[logits.argmax()],
                     "probabilities": dict(zip(question.labels, probabilities.tolist(), strict=True)),
                     "entities": len(set(topics.tolist())),
                 }
+                | ({"reader_alone": question.labels[own[0].argmax()]} if own else {})
             )
         return predictions
 
@@ -137,7 +164,7 @@ class ChoiceLearner(Learner[ChoiceExamples, ChoiceBatch]):
         """The encoder, which takes most of the time, runs once for both."""
         batch = self.batch(examples, np.array([0]), None)
         contexts = self.encoder(batch.tokens)
-        (prediction,) = self.predict(examples, self._probabilities(batch, contexts))
+        (prediction,) = self.predict(examples, self._scores(batch, contexts))
         return prediction, self._explain(examples, 0, prediction, contexts)
 
     def _explain(
@@ -152,17 +179,47 @@ class ChoiceLearner(Learner[ChoiceExamples, ChoiceBatch]):
             if layers := self.scorer.forward_with_attention(context, graph.clone().to(self.device))[1]:
                 attention = torch.stack(layers).mean((0, 2)).float().cpu().numpy()
         subgraph = examples.tables["subgraphs"].slice(subgraph_row, 1).to_pylist()[0]
-        return explain_subgraph(subgraph, graph, attention, self._relations)
+        facts = examples.tables["facts"]["texts"][row].as_py() if self._shape["facts"] else []
+        return replace(explain_subgraph(subgraph, graph, attention, self._relations), facts=facts)
 
-    def _probabilities(self, batch: ChoiceBatch, contexts: Tensor) -> list[np.ndarray]:
-        probabilities = self._logits(batch, contexts).softmax(1).cpu().numpy()
-        return [row[:count] for row, count in zip(probabilities, batch.choice_counts, strict=True)]
+    def _tokens(self, questions: Sequence[Question], pruned: Tables, bounds: np.ndarray) -> list[Tokens]:
+        facts: list[list[str]] = [[] for _ in questions]
+        if self._shape["facts"]:
+            if "facts" not in pruned:
+                raise PipelineError("This model reads facts, and its folder has lost facts.json.")
+            texts = pruned["facts"]["texts"].to_pylist()
+            facts = [[fact if fact[-1] in ".!?" else f"{fact}." for fact in found] for found in texts]
+        choices = [question.choices for question in questions]
+        if count := self._recipe.encoder.sentences:
+            sentences = edge_sentences(pruned["subgraphs"], pruned["relations"]["name"].to_pylist(), count)
+            for row, (start, end) in enumerate(pairwise(bounds)):
+                # A reader was taught to find its background before the question.
+                if isinstance(self.encoder, Reader):
+                    facts[row] += sorted({sentence for own in sentences[start:end] for sentence in own})
+                else:
+                    pairs = zip(choices[row], sentences[start:end], strict=True)
+                    choices[row] = tuple(f"{text}: {' '.join(own)}" if own else text for text, own in pairs)
+        return self._tokenize([question.text for question in questions], choices, facts)
+
+    def _scores(self, batch: ChoiceBatch, contexts: Tensor) -> list[np.ndarray]:
+        logits = self._logits(batch, contexts).cpu().numpy()
+        return [logits[:, row, :count] for row, count in enumerate(batch.choice_counts)]
 
     def _logits(self, batch: ChoiceBatch, contexts: Tensor) -> Tensor:
-        """[questions, most choices], minus infinity where a question has fewer."""
-        scores = self.scorer(contexts, batch.graphs.to(self.device, non_blocking=True))
+        """[verdicts, questions, most choices], minus infinity where a question has fewer.
+
+        The first verdict is the model's. A reader adds its own, which the scorer corrects but never teaches,
+        so one run shows what the graph adds to it.
+        """
+        graphs = batch.graphs.to(self.device, non_blocking=True)
+        if isinstance(self.encoder, Reader):
+            own, contexts = contexts[:, -1], contexts.detach()
+            correction = self.scorer(contexts, graphs) if self._recipe.train.epochs else 0
+            scores = torch.stack([contexts[:, -1] + correction, own])
+        else:
+            scores = self.scorer(contexts, graphs).unsqueeze(0)
         counts = torch.tensor(batch.choice_counts)
         present = (torch.arange(max(batch.choice_counts)) < counts.unsqueeze(1)).to(
             self.device, non_blocking=True
         )
-        return scores.new_full(present.shape, -torch.inf).masked_scatter(present, scores)
+        return scores.new_full((len(scores), *present.shape), -torch.inf).masked_scatter(present, scores)

@@ -1,35 +1,75 @@
-"""A model's folder: its description as JSON and its weights as safetensors. Loading one runs no code."""
+"""The last checkpoint of an unfinished training: one safetensors file, named after its checksum."""
 
+import json
+import logging
+import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from safetensors import SafetensorError
-from safetensors.torch import load_model, save_model
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
 
-from models.device import best_device
-from pipeline.cache import file_digest
-from pipeline.errors import PipelineError
-from pipeline.recipes.schema import Recipe
-from pipeline.stages.evaluate import WEIGHTS_DIGEST
-from pipeline.tasks.base import Learner, Task
+from pipeline import ranks
+from pipeline.cache import drafting, file_digest
 
-_WEIGHTS = "weights.safetensors"
-
-
-def save_learner(learner: Learner[Any, Any], folder: Path) -> None:
-    folder.mkdir()
-    learner.describe(folder)
-    save_model(learner.model, str(folder / _WEIGHTS))
-    (folder / WEIGHTS_DIGEST).write_text(file_digest(folder / _WEIGHTS))
+# Between two checkpoints within an epoch.
+_LEAST_SECONDS = 60.0
+_MOST_SHARE_OF_TIME = 0.03
+_PROGRESS = "progress"
+log = logging.getLogger(__name__)
 
 
-def load_learner(task: Task, recipe: Recipe, folder: Path) -> Learner[Any, Any]:
-    try:
-        if file_digest(folder / _WEIGHTS) != (folder / WEIGHTS_DIGEST).read_text():
-            raise ValueError("its weights do not match their checksum.")
-        learner = task.learner().from_description(recipe, folder)
-        load_model(learner.model, folder / _WEIGHTS)
-    except (SafetensorError, OSError, ValueError, RuntimeError) as error:
-        raise PipelineError(f"The model in {folder} cannot be loaded: {error}") from error
-    learner.model.to(best_device()).eval()
-    return learner
+class Checkpoint(NamedTuple):
+    # JSON.
+    progress: dict[str, Any]
+    groups: dict[str, dict[str, Tensor]]
+
+
+class Checkpoints:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._saved_at, self._cost = time.perf_counter(), 0.0
+
+    def is_due(self, *, between_epochs: bool) -> bool:
+        """By the leader's clock, since all ranks must agree."""
+        wait = max(self._cost / _MOST_SHARE_OF_TIME, 0 if between_epochs else _LEAST_SECONDS)
+        return ranks.gather(time.perf_counter() - self._saved_at >= wait)[0]
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        if not ranks.leads():
+            return
+        started = time.perf_counter()
+        tensors = {
+            f"{group}/{name}": tensor.detach().to("cpu", copy=True).contiguous()
+            for group, members in checkpoint.groups.items()
+            for name, tensor in members.items()
+        }
+        tensors[_PROGRESS] = torch.frombuffer(
+            bytearray(json.dumps(checkpoint.progress), "ascii"), dtype=torch.uint8
+        )
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with drafting(self._folder / "draft") as draft:
+            save_file(tensors, draft / "new")
+            saved = (draft / "new").replace(self._folder / f"{file_digest(draft / 'new')}.safetensors")
+        for older in set(self._files()) - {saved}:
+            older.unlink()
+        self._saved_at = time.perf_counter()
+        self._cost = self._saved_at - started
+
+    def last(self) -> Checkpoint | None:
+        for path in self._files():
+            if file_digest(path) != path.stem:
+                log.warning("  the checkpoint %s is damaged, and is not used", path)
+                continue
+            tensors = load_file(path)
+            checkpoint = Checkpoint(json.loads(tensors.pop(_PROGRESS).numpy().tobytes()), {})
+            for key, tensor in tensors.items():
+                group, _, name = key.partition("/")
+                # A copy, so that the file is not held open.
+                checkpoint.groups.setdefault(group, {})[name] = tensor.clone()
+            return checkpoint
+        return None
+
+    def _files(self) -> list[Path]:
+        return sorted(self._folder.glob("*.safetensors"), key=lambda path: -path.stat().st_mtime_ns)

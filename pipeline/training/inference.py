@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from models.device import mixed_precision
+from pipeline import ranks
 from pipeline.answers import Explanation
 from pipeline.progress import progress
 from pipeline.tasks.base import Learner, Prediction
@@ -36,15 +37,16 @@ def in_runs(rows: np.ndarray, size: int) -> list[np.ndarray]:
 
 @torch.no_grad()
 def score_all(learner: Learner[Any, Any], examples: Any, count: int) -> list[Any]:
+    """Each rank scores its share of the batches, and all get all the scores."""
     if learner.model.training:
         learner.model.eval()
-    runs = in_runs(np.arange(count), _QUESTIONS_A_BATCH[learner.device.type])
+    runs = ranks.shares(in_runs(np.arange(count), _QUESTIONS_A_BATCH[learner.device.type]))[ranks.own()]
     scores: list[Any] = []
-    with progress("Scoring", count) as bar, mixed_precision(learner.device):
+    with progress("Scoring", sum(map(len, runs))) as bar, mixed_precision(learner.device):
         for batch in one_ahead(lambda rows: learner.batch(examples, rows, None), runs, learner.device):
             scores += learner.scores(batch)
             bar.update(len(scores) - bar.n)
-    return scores
+    return [score for share in ranks.gather(scores) for score in share]
 
 
 @torch.no_grad()

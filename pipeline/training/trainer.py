@@ -1,27 +1,31 @@
-"""Trains any task's learner, and keeps the epoch that is best on dev."""
+"""Takes the optimiser steps of an epoch, for any task's learner."""
 
 import logging
 import math
-import time
-from collections.abc import Sequence
-from statistics import fmean
+import os
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
+import psutil
 import torch
+from torch import Tensor
 
-from models.device import best_device, describe, mixed_precision
+from models.device import mixed_precision
+from pipeline import ranks
 from pipeline.datasets.questions import Question
 from pipeline.errors import PipelineError
 from pipeline.progress import progress
 from pipeline.recipes.schema import Recipe
 from pipeline.shards import Tables
-from pipeline.tasks.base import Learner, Task
-from pipeline.training.inference import in_runs, one_ahead, score_all
+from pipeline.tasks.base import Learner
+from pipeline.training.inference import in_runs, one_ahead
 from pipeline.training.optimiser import Optimiser
 
-# A CPU does not tell when memory runs short, so a step is always taken in parts of this many questions.
+# More questions at once are no quicker on a CPU.
 _CPU_PART = 32
+_SHARE_OF_RAM = 0.5
 log = logging.getLogger(__name__)
 
 
@@ -30,85 +34,106 @@ class Split(NamedTuple):
     tables: Tables
 
 
-def train_learner(
-    task: Task, recipe: Recipe, train: Split, dev: Split
-) -> tuple[Learner[Any, Any], list[dict[str, float]]]:
-    """The learner with its best weights, and each epoch's `loss`, `dev` score and `seconds`."""
-    torch.manual_seed(recipe.seed)
-    learner = task.learner().create(recipe, *train)
-    learner.model.to(best_device())
-    log.info("train: %s on the %s", recipe.model, describe(learner.device))
-    trainer = Trainer(learner, recipe, train)
-    dev_examples = learner.examples(*dev)
-    epochs: list[dict[str, float]] = []
-    best_epoch, best_state = 0, {}
-    for epoch in range(1, recipe.train.epochs + 1):
-        started = time.perf_counter()
-        loss = trainer.run_epoch(epoch, epoch - 1 - best_epoch)
-        scores = score_all(learner, dev_examples, len(dev.questions))
-        learner.tune(dev_examples, scores)
-        pairs = zip(dev.questions, learner.predict(dev_examples, scores), strict=True)
-        score = fmean(task.score(*pair)[task.main_metric] for pair in pairs)
-        seconds = time.perf_counter() - started
-        log.info("  epoch %d: loss %.3f, dev %s %.3f (%.0f s)", epoch, loss, task.main_metric, score, seconds)
-        if all(score > earlier["dev"] for earlier in epochs):
-            best_epoch = epoch
-            best_state = {name: tensor.clone() for name, tensor in learner.model.state_dict().items()}
-        epochs.append({"epoch": epoch, "loss": loss, "dev": score, "seconds": seconds})
-        if 0 < recipe.train.patience <= epoch - best_epoch:
-            break
-    learner.model.load_state_dict(best_state)
-    return learner, epochs
-
-
 class Trainer:
-    """Takes optimiser steps. A step too large for the device is split, and its gradients are added up."""
+    """A step is shared among the ranks, and split further if it is too large. Its gradients are added up."""
 
     def __init__(self, learner: Learner[Any, Any], recipe: Recipe, train: Split) -> None:
         self._learner, self._seed = learner, recipe.seed
         self._examples, self._count = learner.examples(*train), len(train.questions)
-        self._batch_size = recipe.train.batch_size
-        self._part_size = _CPU_PART if learner.device.type == "cpu" else self._batch_size
+        self._batch_size, self._may_round = recipe.train.batch_size, recipe.train.precision == "auto"
+        self._part_size = (
+            min(self._batch_size, _CPU_PART) if learner.device.type == "cpu" else self._batch_size
+        )
         steps = recipe.train.epochs * math.ceil(self._count / self._batch_size)
-        self._optimiser = Optimiser(learner, recipe.train, steps)
+        self.optimiser = Optimiser(learner, recipe.train, steps)
+        # Of the epoch that is under way.
+        self._steps_done, self._loss = 0, torch.zeros((), device=learner.device)
 
-    def run_epoch(self, epoch: int, epochs_since_best: int) -> float:
+    def run_epoch(self, epoch: int, plateaus: int, after_step: Callable[[], None] = lambda: None) -> float:
         """The mean loss."""
         self._learner.model.train()
-        self._optimiser.start_epoch(epoch, epochs_since_best)
-        steps = in_runs(np.random.default_rng([self._seed, epoch]).permutation(self._count), self._batch_size)
-        total = torch.zeros((), device=self._learner.device)
+        self.optimiser.start_epoch(epoch, plateaus)
+        order = np.random.default_rng([self._seed, epoch]).permutation(self._count)
+        steps = in_runs(order, self._batch_size)[self._steps_done :]
         made = one_ahead(lambda rows: self._parts(rows, epoch), steps, self._learner.device)
-        with progress(f"Epoch {epoch}", self._count) as bar:
+        with progress(f"Epoch {epoch}", sum(map(len, steps))) as bar:
             for rows, parts in zip(steps, made, strict=True):
                 while (loss := self._add_gradients(parts, len(rows))) is None:
                     self._halve_parts()
                     parts = self._parts(rows, epoch)
-                self._optimiser.step()
-                total += loss
+                self.optimiser.step()
+                ranks.add_up(loss)
+                self._loss += loss
+                self._steps_done += 1
                 bar.update(len(rows))
-        if not total.isfinite():
+                after_step()
+        mean = self._loss.item() / self._count
+        self._steps_done, self._loss = 0, torch.zeros_like(self._loss)
+        if not math.isfinite(mean):
             raise PipelineError(f"The loss is no longer finite in epoch {epoch}. Lower the learning rates.")
-        return total.item() / self._count
+        return mean
+
+    def position(self) -> dict[str, Any]:
+        """As JSON, how far this rank is in the epoch, and the state of its random numbers."""
+        return {
+            "steps_done": self._steps_done,
+            "loss": self._loss.item(),
+            "part_size": self._part_size,
+            "random": {self._learner.device.type: self._generator().get_state().numpy().tobytes().hex()},
+        }
+
+    def go_to(self, position: dict[str, Any]) -> None:
+        self._steps_done, self._part_size = position["steps_done"], position["part_size"]
+        self._loss.fill_(position["loss"])
+        if state := position["random"].get(self._learner.device.type):
+            self._generator().set_state(torch.frombuffer(bytearray.fromhex(state), dtype=torch.uint8))
+
+    def _generator(self) -> torch.Generator:
+        device = self._learner.device
+        return (
+            torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+        )
 
     def _parts(self, rows: np.ndarray, epoch: int) -> list[Any]:
-        rng = np.random.default_rng([self._seed, epoch, rows[0]])
-        parts = np.array_split(rows, math.ceil(len(rows) / self._part_size))
+        own = np.array_split(rows, ranks.count())[ranks.own()]
+        if not len(own):
+            return []
+        rng = np.random.default_rng([self._seed, epoch, own[0]])
+        parts = np.array_split(own, math.ceil(len(own) / self._part_size))
         return [self._learner.batch(self._examples, part, rng) for part in parts]
 
-    def _add_gradients(self, parts: list[Any], questions: int) -> torch.Tensor | None:
-        """The summed loss, or None if the GPU ran out of memory."""
-        self._optimiser.clear()
-        total = torch.zeros((), device=self._learner.device)
+    def _add_gradients(self, parts: list[Any], questions: int) -> Tensor | None:
+        """The summed loss, or None if memory ran out."""
+        self.optimiser.clear()
+        device = self._learner.device
+        total = torch.zeros((), device=device)
         try:
             for part in parts:
-                with mixed_precision(self._learner.device):
+                with mixed_precision(device, self._may_round), self._memory_limit():
                     loss = self._learner.loss(part)
                 (loss / questions).backward()
                 total += loss.detach()
         except torch.OutOfMemoryError:
             return None
         return total
+
+    def _memory_limit(self) -> AbstractContextManager[Any]:
+        """A CPU does not tell when memory runs short, so what is kept for the backward pass is counted."""
+        if self._learner.device.type != "cpu" or self._part_size == 1:
+            return nullcontext()
+        room = _SHARE_OF_RAM * psutil.virtual_memory().total / int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        seen: set[int] = set()
+
+        def count(tensor: Tensor) -> Tensor:
+            nonlocal room
+            if not tensor.is_sparse and (storage := tensor.untyped_storage()).data_ptr() not in seen:
+                seen.add(storage.data_ptr())
+                room -= storage.nbytes()
+            if room < 0:
+                raise torch.OutOfMemoryError
+            return tensor.detach()
+
+        return torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor)
 
     def _halve_parts(self) -> None:
         if self._part_size == 1:

@@ -1,0 +1,26 @@
+"""A control: the language model, and one bit for "the choice neighbours a question entity"."""
+
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor, nn
+
+from models.lm import LanguageModelAlone
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Batch
+
+_QUESTION, _ANSWER = 1, 2
+
+
+class OneBit(LanguageModelAlone):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        # A lone weight moves too slowly to be learnt in a few hundred steps, so the context sets it.
+        self.worth = nn.Linear(settings["context_width"], 1)
+
+    def forward(self, context: Tensor, graphs: "Batch") -> Tensor:
+        source_type, target_type = graphs.node_type[graphs.edge_index]
+        linked_answers = graphs.edge_index[1, (source_type == _QUESTION) & (target_type == _ANSWER)]
+        bit = torch.zeros_like(context[:, 0]).index_fill(0, graphs.batch[linked_answers], 1)
+        return super().forward(context, graphs) + bit * self.worth(context).squeeze(1)
