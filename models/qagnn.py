@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
 from models.edge_attention import Edges
+from models.lm import answer_head
 from models.qagnn_conv import GraphFeatures, Norm, QAGNNConv
 from models.softmax import segment_softmax
 
@@ -22,7 +23,7 @@ class QAGNN(nn.Module):
 
     A graph's first node is its context node. The batch has `edge_index` and `edge_type` (inverse edges
     and self-loops included), `node_type`, `relevance`, `batch`, `ptr`, and `entity`, which is each node's
-    row of `entity_features`.
+    row of `entity_features`. `node_types`, `relations` and `relevance` say what attention and messages see.
     """
 
     def __init__(
@@ -36,8 +37,12 @@ class QAGNN(nn.Module):
         heads: int,
         dropout: float,
         norm: Norm,
+        node_types: bool = True,
+        relations: bool = True,
+        relevance: bool = True,
     ) -> None:
         super().__init__()
+        self.sees_types, self.sees_relations, self.sees_relevance = node_types, relations, relevance
         self.embed_context = nn.Linear(context_width, width)
         self.embed_entity = nn.Linear(feature_width, width)
         self.embed_type = nn.Linear(NODE_TYPES, width // 2)
@@ -50,9 +55,7 @@ class QAGNN(nn.Module):
         self.embed_score = nn.Sequential(nn.Linear(width // 2, width // 2), nn.GELU())
         self.convs = nn.ModuleList(QAGNNConv(width, heads, dropout, norm) for _ in range(layers))
         self.pool = AttentionPool(context_width, width)
-        self.answer = nn.Sequential(
-            nn.Dropout(dropout), nn.Linear(context_width + 2 * width, width), nn.GELU(), nn.Linear(width, 1)
-        )
+        self.answer = answer_head(context_width + 2 * width, width, dropout)
 
     def forward(self, context: Tensor, graphs: "Batch") -> Tensor:
         """[graphs] scores for `context` [graphs, context_width]."""
@@ -61,21 +64,29 @@ class QAGNN(nn.Module):
     def forward_with_attention(self, context: Tensor, graphs: "Batch") -> tuple[Tensor, list[Tensor]]:
         """The scores, and each layer's attention [edges, heads]."""
         context_nodes = graphs.ptr[:-1]
+        x, attention = self.node_vectors(context, graphs)
+        pooled = self.pool(context, x, graphs.batch, context_nodes)
+        summary = torch.cat([context, x.index_select(0, context_nodes), pooled], 1)
+        return self.answer(summary).squeeze(1).to(context.dtype), attention
+
+    def node_vectors(self, context: Tensor, graphs: "Batch") -> tuple[Tensor, list[Tensor]]:
+        """[nodes, width] after the last layer, and each layer's attention."""
         entities = self.embed_entity(graphs.entity_features.to(context.dtype))
-        x = entities.index_select(0, graphs.entity).index_copy(0, context_nodes, self.embed_context(context))
+        x = entities.index_select(0, graphs.entity).index_copy(0, graphs.ptr[:-1], self.embed_context(context))
         features = self.graph_features(graphs)
         attention = []
         for conv in self.convs:
             x, layer_attention = conv(x, features)
             attention.append(layer_attention)
-        pooled = self.pool(context, x, graphs.batch, context_nodes)
-        summary = torch.cat([context, x.index_select(0, context_nodes), pooled], 1)
-        return self.answer(summary).squeeze(1).to(context.dtype), attention
+        return x, attention
 
     def graph_features(self, graphs: "Batch") -> GraphFeatures:
-        source_type, target_type = graphs.node_type[graphs.edge_index]
+        node_types = graphs.node_type * self.sees_types
+        edge_types = graphs.edge_type * self.sees_relations
+        relevance = graphs.relevance * self.sees_relevance
+        source_type, target_type = node_types[graphs.edge_index]
         kinds, edge_kind = torch.unique(
-            (graphs.edge_type * NODE_TYPES + source_type) * NODE_TYPES + target_type, return_inverse=True
+            (edge_types * NODE_TYPES + source_type) * NODE_TYPES + target_type, return_inverse=True
         )
         kind_source, kind_target = kinds // NODE_TYPES % NODE_TYPES, kinds % NODE_TYPES
         relation = self.embed_relation(
@@ -83,10 +94,10 @@ class QAGNN(nn.Module):
             + self.embed_end_types(kind_source)
             + self.embed_end_types(NODE_TYPES + kind_target)
         )
-        score = self.embed_score(torch.sin(graphs.relevance.unsqueeze(1) * self.frequencies))
+        score = self.embed_score(torch.sin(relevance.unsqueeze(1) * self.frequencies))
         node_type, kind_source_type = (
             self.embed_type(one_hot(types, NODE_TYPES).to(self.frequencies.dtype))
-            for types in (graphs.node_type, kind_source)
+            for types in (node_types, kind_source)
         )
         return GraphFeatures(
             Edges(graphs.edge_index, edge_kind), torch.cat([node_type, score], 1), relation, kind_source_type
