@@ -1,6 +1,7 @@
 """Finds the graph's entities in text: every run of words whose lemmas are those of a name or alias."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 import polars as pl
@@ -9,6 +10,9 @@ from retrieval.words import STOP_WORDS, lemma, split_words
 
 # A phrase that names more entities than this links the first ones: names before aliases, then by id.
 MOST_ENTITIES_A_PHRASE = 16
+_MOST_REMEMBERED = 2**17
+# Ends a phrase that is all of its text. No word has it.
+_WHOLE = "."
 
 
 class Mention(NamedTuple):
@@ -28,45 +32,57 @@ class Linker:
     def __init__(self, lexicon: pl.DataFrame) -> None:
         self._lemmas = lexicon["lemmas"]
         self._entries = lexicon.select(*_Entry._fields)
+        # For phrases as they were written: their entities, and whether a longer name begins with them.
+        self._seen: dict[str, tuple[list[int], bool]] = {}
 
     def entities(self, texts: Sequence[str]) -> list[list[int]]:
         """Each text's entities, in ascending order."""
-        return [sorted({mention.entity for mention in found}) for found in self.mentions(texts)]
+        found: list[set[int]] = [set() for _ in texts]
+        for text, _, _, entities in self._phrases(texts):
+            found[text].update(entities)
+        return list(map(sorted, found))
 
     def mentions(self, texts: Sequence[str]) -> list[list[Mention]]:
         """Each text's mentions, shorter ones first. They may overlap."""
-        words = [split_words(text) for text in texts]
         found: list[list[Mention]] = [[] for _ in texts]
-        # A phrase grows a word at a time, for as long as some name starts with it.
-        growing = [
-            (text, start, start + 1, lemma(word))
-            for text, text_words in enumerate(words)
-            for start, word in enumerate(text_words)
-        ]
-        while growing and len(self._lemmas):
-            entries, beginnings = self._look_up(list({phrase for *_, phrase in growing}))
-            chosen: dict[tuple[str, bool], list[int]] = {}
-            longer = []
-            for text, start, end, phrase in growing:
-                if phrase in entries:
-                    usage = " ".join(words[text][start:end]), end - start == len(words[text])
-                    if usage not in chosen:
-                        chosen[usage] = _choose(entries[phrase], phrase, *usage)
-                    found[text] += [Mention(start, end, entity) for entity in chosen[usage]]
-                if phrase in beginnings and end < len(words[text]):
-                    longer.append((text, start, end + 1, f"{phrase} {lemma(words[text][end])}"))
-            growing = longer
+        for text, start, end, entities in self._phrases(texts):
+            found[text] += [Mention(start, end, entity) for entity in entities]
         return found
 
-    def _look_up(self, phrases: list[str]) -> tuple[dict[str, list[_Entry]], set[str]]:
-        """The entries of the phrases that are names, and the phrases that begin a longer name."""
-        wanted = pl.Series(phrases)
+    def _phrases(self, texts: Sequence[str]) -> Iterator[tuple[int, int, int, list[int]]]:
+        """Text, start, end and entities. A phrase grows a word at a time while some name starts with it."""
+        if len(self._seen) > _MOST_REMEMBERED:
+            self._seen = {}
+        seen, words = self._seen, [split_words(text) for text in texts]
+        places = [(text, start) for text, own in enumerate(words) for start in range(len(own))]
+        phrases = [word + _WHOLE if len(own) == 1 else word for own in words for word in own]
+        length = 1
+        while phrases and len(self._lemmas):
+            seen.update(self._look_up(list(set(phrases).difference(seen))))
+            growing = zip(places, phrases, map(seen.__getitem__, phrases), strict=True)
+            places, phrases = [], []
+            for place, phrase, (entities, begins_name) in growing:
+                text, start = place
+                if entities:
+                    yield text, start, start + length, entities
+                if begins_name and start + length < len(own := words[text]):
+                    places.append(place)
+                    phrases.append(
+                        f"{phrase} {own[start + length]}{_WHOLE if len(own) == length + 1 else ''}"
+                    )
+            length += 1
+
+    def _look_up(self, phrases: list[str]) -> Iterator[tuple[str, tuple[list[int], bool]]]:
+        keys = [" ".join(map(lemma, phrase.removesuffix(_WHOLE).split(" "))) for phrase in phrases]
+        wanted = pl.Series(keys, dtype=pl.String)
         first, past = (self._lemmas.search_sorted(wanted, side) for side in ("left", "right"))
-        following = self._lemmas.gather(past.clip(upper_bound=len(self._lemmas) - 1))
-        beginnings = {p for p, name in zip(phrases, following, strict=True) if name.startswith(f"{p} ")}
-        spans = {p: range(a, b) for p, a, b in zip(phrases, first, past, strict=True) if a < b}
-        rows = iter(self._entries[[row for span in spans.values() for row in span]].rows() if spans else ())
-        return {phrase: [_Entry(*next(rows)) for _ in span] for phrase, span in spans.items()}, beginnings
+        following = self._lemmas.gather(past.clip(upper_bound=len(self._lemmas) - 1)).to_list()
+        spans = list(map(range, first.to_list(), past.to_list()))
+        rows = map(_Entry._make, self._entries[pl.Series(list(chain(*spans)), dtype=pl.Int64)].iter_rows())
+        for phrase, key, span, name in zip(phrases, keys, spans, following, strict=True):
+            written = phrase.removesuffix(_WHOLE)
+            entities = _choose(list(islice(rows, len(span))), key, written, written != phrase) if span else []
+            yield phrase, (entities, name.startswith(f"{key} "))
 
 
 def _choose(entries: list[_Entry], lemmas: str, written: str, is_whole_text: bool) -> list[int]:

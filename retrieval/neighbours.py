@@ -1,7 +1,9 @@
 """Fetches what questions touch from Neo4j: many nodes a query, each once, in a cache of bounded size."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from cachetools import LRUCache
@@ -9,22 +11,14 @@ from cachetools import LRUCache
 from cypher.connection import Connection
 from cypher.errors import GraphError
 from cypher.graph import GraphInfo
+from retrieval.adjacency import Adjacency, Numbering, Rows
 
 T = TypeVar("T")
 _NODES_A_QUERY = 2000
+_QUERIES_AT_ONCE = 2
 _CACHE_BYTES = 192 * 2**20
 _BYTES_AN_ENTRY = 400
-
-
-class Adjacency(NamedTuple):
-    """Compressed rows over `ids`, which is sorted. Only the nodes that were asked for have a filled row."""
-
-    ids: np.ndarray
-    offsets: np.ndarray
-    # Positions in `ids`, ascending within a row.
-    others: np.ndarray
-    # Positions in `Neighbours.relations`.
-    relations: np.ndarray
+_EDITED = "The graph was edited while it was being read. Run the command again."
 
 
 class NodeCache(Generic[T]):
@@ -47,7 +41,7 @@ class NodeCache(Generic[T]):
         try:
             return [found[node] for node in nodes]
         except KeyError:
-            raise GraphError("The graph was edited while it was being read. Run the command again.") from None
+            raise GraphError(_EDITED) from None
 
 
 class Neighbours:
@@ -57,45 +51,65 @@ class Neighbours:
         self._connection = connection
         in_use = {relation for (relation,) in connection.read("relation_names")}
         self.relations = sorted(in_use - set(info.ignored_relations))
-        self._codes = {relation: code for code, relation in enumerate(self.relations)}
+        codes = {relation: code for code, relation in enumerate(self.relations)}
+        self._parameters = {"codes": codes, "ignored": list(info.ignored_relations)}
         hubs = connection.read("entities_named", names=info.ignored_names) if info.ignored_names else []
-        self._ignored = np.array([entity for entity, _ in hubs], np.int64)
+        self._ignored = {entity for entity, _ in hubs}
         self.names = NodeCache(self._fetch_names, len)
-        self._around = NodeCache(lambda ids: self._fetch_edges("neighbours", ids), lambda row: row.nbytes)
-        self._outgoing = NodeCache(
-            lambda ids: self._fetch_edges("outgoing_edges", ids), lambda row: row.nbytes
-        )
+        self._forget()
+
+    def start(self, ids: Iterable[int]) -> np.ndarray:
+        """These entities' numbers. A full cache is emptied here, and only here, and numbers anew."""
+        if self._numbering.nbytes + self._around.nbytes + self._outgoing.nbytes > 2 * _CACHE_BYTES:
+            self._forget()
+        return self._numbering(ids)
+
+    @property
+    def ids(self) -> np.ndarray:
+        """The id of each number."""
+        return self._numbering.ids
 
     def around(self, nodes: np.ndarray) -> Adjacency:
-        """The distinct neighbours, in either direction, of `nodes` (sorted and distinct). No relations."""
-        return _compress(nodes, self._around(nodes.tolist()))
+        """The neighbours, in either direction, of these distinct numbers. They may repeat. No relations."""
+        return self._complete(self._around, "neighbours", nodes)
 
     def outgoing(self, nodes: np.ndarray) -> Adjacency:
-        """The edges that leave `nodes` (sorted and distinct)."""
-        return _compress(nodes, self._outgoing(nodes.tolist()))
+        """The edges that leave these distinct numbers, by target id and then by place in `relations`."""
+        return self._complete(self._outgoing, "outgoing_edges", nodes)
+
+    def _forget(self) -> None:
+        self._numbering, self._around, self._outgoing = Numbering(), Rows(), Rows()
+        # The hubs take the lowest numbers.
+        self._numbering(self._ignored)
 
     def _fetch_names(self, ids: list[int]) -> Iterator[tuple[int, str]]:
         yield from self._connection.read("entity_names", ids=ids)[0][0]
 
-    def _fetch_edges(self, query: str, ids: list[int]) -> Iterator[tuple[int, np.ndarray]]:
-        """For each node an array of its edges' other ends and, below them if the query has any, relations."""
-        rows = self._connection.read(query, ids=ids, codes=self._codes)[0][0]
-        if not rows:
-            return
-        nodes, *columns = zip(*rows, strict=True)
-        owner = np.repeat(np.arange(len(nodes)), [len(others) for others in columns[0]])
-        edges = np.array([[item for items in column for item in items] for column in columns], np.int64)
-        kept = ~np.isin(edges[0], self._ignored) & ~np.isin(nodes, self._ignored)[owner]
-        owner, edges = owner[kept], edges[:, kept]
-        edges = edges[:, np.lexsort((*edges[::-1], owner))]
-        bounds = np.searchsorted(owner, np.arange(len(nodes) + 1)).tolist()
-        for position, node in enumerate(nodes):
-            yield node, edges[:, bounds[position] : bounds[position + 1]].copy()
+    def _complete(self, rows: Rows, query: str, nodes: np.ndarray) -> Adjacency:
+        def fetch(ids: np.ndarray) -> list[list[Any]]:
+            found = self._connection.read(query, ids=ids.tolist(), **self._parameters)[0][0]
+            if len(found) < len(ids):
+                raise GraphError(_EDITED)
+            return found
 
+        lacking = self.ids[rows.lacking(nodes, len(self._numbering))]
+        if len(lacking) > _NODES_A_QUERY // 4:
+            queries = _QUERIES_AT_ONCE * -(-len(lacking) // (_QUERIES_AT_ONCE * _NODES_A_QUERY))
+            with ThreadPoolExecutor(_QUERIES_AT_ONCE) as pool:
+                for found in pool.map(fetch, np.array_split(lacking, queries)):
+                    self._add(rows, found)
+        elif len(lacking):
+            self._add(rows, fetch(lacking))
+        return rows.view(len(self._numbering))
 
-def _compress(nodes: np.ndarray, rows: list[np.ndarray]) -> Adjacency:
-    edges = np.concatenate(rows, axis=1) if rows else np.empty((2, 0), np.int64)
-    ids, positions = np.unique(np.concatenate([nodes, edges[0]]), return_inverse=True)
-    degrees = np.zeros(len(ids) + 1, np.int64)
-    degrees[positions[: len(nodes)] + 1] = [row.shape[1] for row in rows]
-    return Adjacency(ids, degrees.cumsum(), positions[len(nodes) :], edges[1:].ravel())
+    def _add(self, rows: Rows, found: list[list[Any]]) -> None:
+        """Each of `found` is an id, its edges' other ends and, if the query has any, their relations."""
+        ids, ends, *codes = zip(*found, strict=True)
+        nodes, others = self._numbering(ids), self._numbering(chain.from_iterable(ends))
+        relations = np.fromiter(chain.from_iterable(chain(*codes)), np.int32)
+        owner = np.repeat(np.arange(len(nodes)), list(map(len, ends)))
+        kept = np.flatnonzero(np.minimum(nodes[owner], others) >= len(self._ignored))
+        if codes:
+            kept = kept[np.lexsort((relations[kept], self.ids[others[kept]], owner[kept]))]
+            relations = relations[kept]
+        rows.add(nodes, np.bincount(owner[kept], minlength=len(nodes)), others[kept], relations)

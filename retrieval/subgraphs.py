@@ -1,6 +1,8 @@
 """Retrieves subgraphs: the topics, the nodes on short paths between them, and the edges among those."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +13,8 @@ from retrieval.linking import Linker
 from retrieval.neighbours import Neighbours
 from retrieval.ragged import bounds_of, owners_of, to_lists
 from retrieval.schema import MOST_HOPS, NodeType
+
+_TYPES = np.array([NodeType.QUESTION, NodeType.ANSWER, NodeType.BRIDGE], np.int8)
 
 
 class Topics(NamedTuple):
@@ -37,47 +41,77 @@ def retrieve_subgraphs(neighbours: Neighbours, topics: Sequence[Topics], hops: i
     `entity`, `name` and `node_type` describe its nodes: topics first, then bridges by id. `source`, `target`
     (places among those nodes) and `relation` (a place in `neighbours.relations`) describe its edges.
     """
+    return _fetch(neighbours, topics, hops)()
+
+
+def retrieve_blocks(
+    neighbours: Neighbours, blocks: Iterable[Sequence[Topics]], hops: int
+) -> Iterator[pa.Table]:
+    """`retrieve_subgraphs` for each block. One is assembled while Neo4j works on the next."""
+    with ThreadPoolExecutor(1) as pool:
+        behind = []
+        for topics in blocks:
+            behind.append(pool.submit(_fetch(neighbours, topics, hops)))
+            if len(behind) > 1:
+                yield behind.pop(0).result()
+        yield from (table.result() for table in behind)
+
+
+def _fetch(neighbours: Neighbours, topics: Sequence[Topics], hops: int) -> Callable[[], pa.Table]:
+    """Does all that needs Neo4j, and returns the rest of the work."""
     if not 1 <= hops <= MOST_HOPS:
         raise ValueError(f"hops must be from 1 to {MOST_HOPS}, not {hops}")
-    topic_ids = np.array([entity for pair in topics for side in pair for entity in side], np.int64)
-    side_sizes = [len(side) for pair in topics for side in pair]
-    topic_types = np.repeat([NodeType.QUESTION, NodeType.ANSWER] * len(topics), side_sizes)
+    sides = list(chain.from_iterable(topics))
+    topic_nodes, side_sizes = neighbours.start(chain.from_iterable(sides)), list(map(len, sides))
     topic_bounds = bounds_of(side_sizes)[::2].copy()
-    bridge_ids, bridge_owners = _bridges(neighbours, topic_ids, topic_bounds, hops)
-
-    owners = np.concatenate([owners_of(topic_bounds), bridge_owners])
-    order = np.argsort(owners, kind="stable")
-    entities = np.concatenate([topic_ids, bridge_ids])[order]
-    node_types = np.concatenate([topic_types, np.full(len(bridge_ids), NodeType.BRIDGE)])[order]
-    bounds = bounds_of(np.bincount(owners, minlength=len(topics)))
-
-    distinct, occurrences = np.unique(entities, return_inverse=True)
+    bridges, bridge_bounds = _bridges(neighbours, topic_nodes, topic_bounds, hops)
+    distinct = _distinct(np.concatenate([topic_nodes, bridges]))
+    distinct = distinct[neighbours.ids[distinct].argsort()]
     outgoing = neighbours.outgoing(distinct)
-    members = np.searchsorted(outgoing.ids, distinct)[occurrences]
-    source, target, places, edge_bounds = find_edges(members, bounds, outgoing.offsets, outgoing.others)
-    names = pa.array(neighbours.names(distinct.tolist()), pa.large_string()).take(occurrences)
-    return pa.table(
-        {
-            "entity": to_lists(entities, bounds),
-            "name": to_lists(names, bounds),
-            "node_type": to_lists(node_types.astype(np.int8), bounds),
-            "source": to_lists(source.astype(np.int32), edge_bounds),
-            "target": to_lists(target.astype(np.int32), edge_bounds),
-            "relation": to_lists(outgoing.relations[places].astype(np.int32), edge_bounds),
+    ids = neighbours.ids[distinct]
+    names = neighbours.names(ids.tolist())
+
+    def assemble() -> pa.Table:
+        rank = np.empty(len(outgoing.spans), np.int64)
+        rank[distinct] = np.arange(len(distinct))
+        sizes = np.column_stack([np.reshape(side_sizes, (-1, 2)), np.diff(bridge_bounds)]).astype(np.int64)
+        node_types = np.repeat(np.tile(_TYPES, len(topics)), sizes.ravel())
+        is_bridge = node_types == NodeType.BRIDGE
+        ranks = np.empty(len(node_types), np.int64)
+        ranks[~is_bridge] = rank[topic_nodes]
+        # One sort, by subgraph and then by id.
+        ranks[is_bridge] = np.sort(owners_of(bridge_bounds) << 32 | rank[bridges]) & (2**32 - 1)
+        bounds = topic_bounds + bridge_bounds
+        source, target, relation, edge_bounds = find_edges(distinct[ranks], bounds, *outgoing)
+        nodes = {
+            "entity": ids[ranks],
+            "name": pa.array(names, pa.large_string()).take(ranks),
+            "node_type": node_types,
         }
-    )
+        edges = {"source": source, "target": target, "relation": relation}
+        return pa.table(
+            {name: to_lists(values, bounds) for name, values in nodes.items()}
+            | {name: to_lists(values, edge_bounds) for name, values in edges.items()}
+        )
+
+    return assemble
 
 
 def _bridges(
     neighbours: Neighbours, topics: np.ndarray, bounds: np.ndarray, hops: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The bridges' ids, and the subgraph that each is in."""
+    """Each subgraph's bridges, and their bounds."""
     if hops == 1:
-        return np.empty(0, np.int64), np.empty(0, np.int64)
-    around = neighbours.around(np.unique(topics))
+        return topics[:0], np.zeros_like(bounds)
+    distinct = _distinct(topics)
+    around = neighbours.around(distinct)
     if hops == 3:
-        around = neighbours.around(around.ids)
-    places = np.searchsorted(around.ids, topics)
-    bridges, bridge_bounds = find_bridges(places, bounds, around.offsets, around.others, hops == 3)
-    owners = owners_of(bridge_bounds)
-    return around.ids[bridges[np.lexsort((bridges, owners))]], owners
+        beside = (around.others[first:past] for first, past in around.spans[distinct].tolist())
+        around = neighbours.around(_distinct(np.concatenate([distinct, *beside])))
+    return find_bridges(topics, bounds, around.spans, around.others, hops == 3)
+
+
+def _distinct(nodes: np.ndarray) -> np.ndarray:
+    seen = np.zeros(nodes.max(initial=0) + 1, bool)
+    seen[nodes] = True
+    return np.flatnonzero(seen).astype(nodes.dtype)

@@ -1,10 +1,14 @@
+from itertools import combinations
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from retrieval import linking
 from retrieval.lexicon import read_lexicon, write_lexicon
 from retrieval.linking import Linker
 from retrieval.subgraphs import link_topics
+from retrieval.words import lemma
 
 LONG = "posterior reversible encephalopathy syndrome of the very young adult"
 NAMES = [
@@ -68,6 +72,35 @@ def test_what_a_text_links(linker, text, expected):
 @given(st.lists(st.text() | st.sampled_from(["hot", "hot dog", "dog MI"]), max_size=5))
 def test_texts_link_together_as_they_do_alone(linker, texts):
     assert linker.entities(texts) == [linker.entities([text])[0] for text in texts]
+
+
+WORDS = [
+    "hot",
+    "dogs",
+    "Dog",
+    "can",
+    "the",
+    "cause",
+    "of",
+    "death",
+    "ALL",
+    "all",
+    "C",
+    "wings",
+    "heart attack",
+]
+
+
+@given(st.lists(st.sampled_from(WORDS), max_size=8))
+def test_mentions_are_what_trying_every_run_of_words_finds(linker, pieces):
+    words, expected = " ".join(pieces).split(), []
+    lexicon = list(zip(linker._lemmas, map(linking._Entry._make, linker._entries.rows()), strict=True))
+    for start, end in sorted(combinations(range(len(words) + 1), 2), key=lambda run: run[1] - run[0]):
+        lemmas = " ".join(map(lemma, words[start:end]))
+        entries = [entry for name, entry in lexicon if name == lemmas]
+        chosen = linking._choose(entries, lemmas, " ".join(words[start:end]), end - start == len(words))
+        expected += [(start, end, entity) for entity in chosen]
+    assert linker.mentions([" ".join(words)]) == [expected]
 
 
 def test_a_choice_takes_its_entities_from_the_question(linker):

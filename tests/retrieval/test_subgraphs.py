@@ -1,16 +1,17 @@
 import json
-from collections import Counter
 from dataclasses import replace
 
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cypher.errors import GraphError
 from retrieval import neighbours as neighbours_module
 from retrieval.neighbours import Neighbours
 from retrieval.paths import list_paths
 from retrieval.schema import NodeType
-from retrieval.subgraphs import Topics, retrieve_subgraphs
+from retrieval.subgraphs import Topics, retrieve_blocks, retrieve_subgraphs
 
 NODES = 14
 node = st.integers(0, NODES - 1)
@@ -31,15 +32,19 @@ def test_a_subgraph_is_what_the_cypher_path_query_finds(fill, edges, topic_lists
             for topics, row in zip(topic_lists, found.to_pylist(), strict=True):
                 on_paths = {id for path in list_paths(connection, info, topics, hops) for id in path["ids"]}
                 members = on_paths | set(topics)
-                assert sorted(row["entity"]) == sorted(members)
+                assert row["entity"] == [*topics[1:], *topics[:1], *sorted(members - set(topics))]
                 assert row["name"] == [f"n{id}" for id in row["entity"]]
                 assert [kind == NodeType.BRIDGE for kind in row["node_type"]] == [
                     id not in topics for id in row["entity"]
                 ]
-                assert Counter(
-                    (row["entity"][s], neighbours.relations[r], row["entity"][t])
+                assert [
+                    (s, row["entity"][t], neighbours.relations[r])
                     for s, r, t in zip(row["source"], row["relation"], row["target"], strict=True)
-                ) == Counter((s, r, t) for s, r, t in edges if r != "ignored" and {s, t} <= members - {5})
+                ] == sorted(
+                    (row["entity"].index(s), t, r)
+                    for s, r, t in edges
+                    if r != "ignored" and {s, t} <= members - {5}
+                )
 
 
 def test_a_cache_too_small_for_one_block_changes_nothing(fill, monkeypatch):
@@ -51,6 +56,16 @@ def test_a_cache_too_small_for_one_block_changes_nothing(fill, monkeypatch):
         monkeypatch.setattr(neighbours_module, "_NODES_A_QUERY", 7)
         small = Neighbours(connection, graph.info())
         assert retrieve_subgraphs(small, topics, 3) == retrieve_subgraphs(small, topics, 3) == expected
+        blocks = [topics[start : start + 4] for start in range(0, len(topics), 4)]
+        for neighbours in (small, Neighbours(connection, graph.info())):
+            assert pa.concat_tables(retrieve_blocks(neighbours, blocks, 3)) == expected
+            monkeypatch.undo()
+
+
+def test_a_topic_that_has_gone_is_reported(fill):
+    graph = fill(["a", "b"], [(0, "r", 1)])
+    with graph.connect() as connection, pytest.raises(GraphError, match="edited while"):
+        retrieve_subgraphs(Neighbours(connection, graph.info()), [Topics([0], [7])], 2)
 
 
 @pytest.fixture
