@@ -6,11 +6,13 @@ from itertools import chain
 import numpy as np
 import torch
 import transformers
+from torch import Tensor, nn
 
 from models.errors import loading
 from models.text_encoder import tail_tokenizer
 
-_TOKENS_A_CALL = {"cpu": 512, "cuda": 32_768}
+_TOKENS_A_CALL = {"cpu": 1024, "cuda": 32_768}
+_WORDS_A_PRODUCT = 1024
 
 
 class MaskedLanguageModel:
@@ -26,6 +28,7 @@ class MaskedLanguageModel:
             tokenizer = transformers.AutoTokenizer.from_pretrained(name)
         self._model = model.to(device).eval()
         self._tokenizer = tail_tokenizer(tokenizer, min(tokenizer.model_max_length, 512))
+        self._decoder = self._take_decoder() if device.type == "cpu" else None
 
     @torch.inference_mode()
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
@@ -46,6 +49,36 @@ class MaskedLanguageModel:
         scores[order] = -torch.cat(losses).cpu().numpy()
         return scores
 
-    def _summed_loss(self, ids: torch.Tensor) -> torch.Tensor:
-        log_probabilities = self._model(input_ids=ids).logits.log_softmax(-1)
-        return -log_probabilities.gather(-1, ids.unsqueeze(-1)).float().sum((1, 2))
+    def _summed_loss(self, ids: Tensor) -> Tensor:
+        out = self._model(input_ids=ids).logits
+        if self._decoder is not None:
+            return _loss_in_pieces(self._decoder, out.flatten(0, 1), ids.reshape(-1, 1)).view_as(ids).sum(1)
+        return -out.log_softmax(-1).gather(-1, ids.unsqueeze(-1)).float().sum((1, 2))
+
+    @torch.inference_mode()
+    def _take_decoder(self) -> nn.Linear | None:
+        """Cuts the last linear map off the model, unless the model does more to the logits after it."""
+        decoder, outputs = self._model.get_output_embeddings(), []
+        if type(decoder) is not nn.Linear:
+            return None
+        with decoder.register_forward_hook(lambda _, __, output: outputs.append(output)):
+            logits = self._model(input_ids=torch.tensor([self._tokenizer.encode("a").ids])).logits
+        if not outputs or outputs[-1] is not logits:
+            return None
+        name = next(name for name, module in self._model.named_modules() if module is decoder)
+        self._model.set_submodule(name, nn.Identity())
+        return decoder
+
+
+def _loss_in_pieces(decoder: nn.Linear, hidden: Tensor, ids: Tensor) -> Tensor:
+    """Cross-entropy for `ids` [tokens, 1], with few enough logits at a time to stay in the CPU's cache."""
+    own, peaks, sums = hidden.new_zeros(ids.shape), [], []
+    for first in range(0, decoder.out_features, _WORDS_A_PRODUCT):
+        words = slice(first, first + _WORDS_A_PRODUCT)
+        bias = None if decoder.bias is None else decoder.bias[words]
+        logits = nn.functional.linear(hidden, decoder.weight[words], bias)
+        own = torch.where(ids < first, own, logits.gather(1, (ids - first).clamp(0, logits.size(1) - 1)))
+        peaks.append(logits.amax(1, keepdim=True))
+        sums.append(logits.sub_(peaks[-1]).exp_().sum(1))
+    # The right word's logit goes first: it is large, and most losses are tiny.
+    return (torch.cat(peaks, 1) - own + torch.stack(sums, 1).log()).logsumexp(1)

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import one_hot
 
 from models.edge_attention import Edges
 from models.lm import answer_head
@@ -72,7 +71,9 @@ class QAGNN(nn.Module):
     def node_vectors(self, context: Tensor, graphs: "Batch") -> tuple[Tensor, list[Tensor]]:
         """[nodes, width] after the last layer, and each layer's attention."""
         entities = self.embed_entity(graphs.entity_features.to(context.dtype))
-        x = entities.index_select(0, graphs.entity).index_copy(0, graphs.ptr[:-1], self.embed_context(context))
+        x = entities.index_select(0, graphs.entity).index_copy(
+            0, graphs.ptr[:-1], self.embed_context(context)
+        )
         features = self.graph_features(graphs)
         attention = []
         for conv in self.convs:
@@ -95,12 +96,14 @@ class QAGNN(nn.Module):
             + self.embed_end_types(NODE_TYPES + kind_target)
         )
         score = self.embed_score(torch.sin(relevance.unsqueeze(1) * self.frequencies))
-        node_type, kind_source_type = (
-            self.embed_type(one_hot(types, NODE_TYPES).to(self.frequencies.dtype))
-            for types in (node_types, kind_source)
-        )
+        types = torch.eye(NODE_TYPES, dtype=self.frequencies.dtype, device=score.device)
+        type_vectors = self.embed_type(types)
         return GraphFeatures(
-            Edges(graphs.edge_index, edge_kind), torch.cat([node_type, score], 1), relation, kind_source_type
+            Edges(graphs.edge_index, edge_kind),
+            type_vectors,
+            torch.cat([types[node_types].to(score.dtype), score], 1),
+            relation,
+            type_vectors.index_select(0, kind_source),
         )
 
 

@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
 from models.edge_attention import Edges, edge_attention
 
@@ -14,7 +15,8 @@ class GraphFeatures(NamedTuple):
     """What every layer reads and none changes."""
 
     edges: Edges
-    node_type_and_score: Tensor  # [nodes, D]: u and rho
+    type_vectors: Tensor  # [types, D / 2]: u
+    node_type_and_score: Tensor  # [nodes, types + D / 2]: the type, one-hot, and rho
     kind_relation: Tensor  # [kinds, D]: r
     kind_source_type: Tensor  # [kinds, D / 2]: u of the source
 
@@ -47,7 +49,12 @@ class QAGNNConv(nn.Module):
 
     def forward(self, x: Tensor, graph: GraphFeatures) -> tuple[Tensor, Tensor]:
         """The new `x` [nodes, D], and the attention [edges, heads]."""
-        query_key = self.node_query_key(torch.cat([x, graph.node_type_and_score], 1))
+        on_x, on_type, on_score = self.node_query_key.weight.split([x.size(1), *[x.size(1) // 2] * 2], 1)
+        # u has few values, so its product, with the bias, is taken once a type.
+        by_type = torch.addmm(self.node_query_key.bias.unsqueeze(1), on_type, graph.type_vectors.T)
+        query_key = linear(
+            torch.cat([x, graph.node_type_and_score], 1), torch.cat([on_x, by_type, on_score], 1)
+        )
         kind_message = self.kind_message(torch.cat([graph.kind_source_type, graph.kind_relation], 1))
         by_kind = torch.cat([self.kind_key(graph.kind_relation), kind_message], 1)
         received, attention = edge_attention(

@@ -1,11 +1,12 @@
 """The fast layer, on each of its back ends, against the paper's equations written out edge by edge."""
 
 import copy
+from functools import partial
 
 import pytest
 import torch
 
-from models import edge_attention, qagnn_conv
+from models import edge_attention, edge_attention_cpu, qagnn_conv
 from models.edge_attention import Edges
 from models.qagnn_conv import GraphFeatures, QAGNNConv
 
@@ -42,9 +43,8 @@ def literal_layer(conv, h, u, rho, r, node_type, edges):
 
 def fast_layer(conv, h, u, rho, r, node_type, edges):
     source, target, kind = torch.tensor(edges, device=h.device).T.contiguous()
-    features = GraphFeatures(
-        Edges(torch.stack([source, target]), kind), torch.cat([u[node_type], rho], 1), r, u.repeat(3, 1)
-    )
+    type_and_score = torch.cat([torch.eye(4).to(h)[node_type], rho], 1)
+    features = GraphFeatures(Edges(torch.stack([source, target]), kind), u, type_and_score, r, u.repeat(3, 1))
     return conv(h, features)
 
 
@@ -78,6 +78,27 @@ def test_outputs_and_gradients_follow_the_equations(seed, nodes, width, norm, ba
     actual = outputs_and_gradients(fast_layer, *case, device, dtype)
 
     torch.testing.assert_close(actual, expected, atol=tolerance, rtol=tolerance)
+
+
+@pytest.mark.parametrize("sizes", [[9], [1, 30, 2], [6, 1, 5, 7, 4, 1]])
+def test_threads_that_share_a_batch_give_what_plain_operations_give(sizes, monkeypatch, request):
+    monkeypatch.setattr(edge_attention_cpu, "_EDGES_A_THREAD", 1)
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(3)
+    torch.manual_seed(0)
+    graphs = torch.arange(sum(sizes)).split(sizes)
+    ends = torch.cat([nodes[torch.randint(len(nodes), (2, 3 * len(nodes)))] for nodes in graphs], 1)
+    edges = Edges(ends[:, torch.randperm(ends.size(1))], torch.randint(5, (ends.size(1),)))
+    shapes = [(sum(sizes), 2, HEADS, 3), (sum(sizes), HEADS, 3), (5, 2, HEADS, 3)]
+    inputs = [torch.randn(shape, requires_grad=True) for shape in shapes]
+
+    results = []
+    for attend in (edge_attention.edge_attention, edge_attention.gather_scatter_attention):
+        out, alpha = attend(*inputs, edges)
+        results.append([out, alpha, *torch.autograd.grad(out.sin().sum(), inputs)])
+
+    torch.testing.assert_close(*results)
+    assert torch.get_num_threads() == 3
 
 
 def test_large_scores_do_not_overflow():
