@@ -1,15 +1,13 @@
 """Times the `paper` recipe's models on OpenBookQA's real subgraphs, on whichever device is here.
 
-    python benchmarks/model_speed.py export DIR             # needs Neo4j and the model hub
-    python benchmarks/model_speed.py measure DIR [gnn] [relevance] [epoch]    # needs neither
-
-The encoder has the shape of roberta-large and random weights, which take the same time as trained ones.
+Unless a model is named, it has the shape of roberta-large and random weights, which take the same time.
 """
 
+import copy
 import json
-import sys
 import tempfile
-import time
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -18,6 +16,8 @@ import pyarrow as pa
 import torch
 import transformers
 
+from benchmarks.measure import Meter
+from benchmarks.plain import conv_by_edges, padded_masked_lm
 from models.device import best_device, describe, mixed_precision
 from models.masked_lm import MaskedLanguageModel
 from models.qagnn import QAGNN
@@ -28,68 +28,71 @@ from pipeline.tasks.choice import MultipleChoice
 from pipeline.training.trainer import Split, Trainer
 from retrieval.batches import WorkingGraphs
 from retrieval.features import FeatureIndex
-from retrieval.ragged import ListColumn
+from retrieval.ragged import from_lists
 from retrieval.relevance import Context, masked_lm_relevance, prune
 from retrieval.schema import edge_type_count
 
 LARGE = {"hidden_size": 1024, "num_hidden_layers": 24, "num_attention_heads": 16, "intermediate_size": 4096}
+WIDTH = LARGE["hidden_size"]
 TASK, DEVICE = MultipleChoice(), best_device()
 ON_GPU = DEVICE.type == "cuda"
 
 
-def export(folder):
-    from pipeline.orchestrator import plan, session_for
-    from pipeline.stages.prepare import Preparation
-
-    questions, task, recipe = plan("obqa", "paper", {}, None)
-    train = questions.splits["train"]
-    with session_for(questions, None, None)[0] as session:
-        retrieved = Preparation(task, recipe).retrieve(session, train)
-    transformers.AutoTokenizer.from_pretrained("FacebookAI/roberta-base").save_pretrained(folder / "shape")
-    transformers.AutoConfig.from_pretrained("FacebookAI/roberta-base", **LARGE).save_pretrained(
-        folder / "shape"
-    )
-    (folder / "questions.json").write_text(json.dumps([vars(question) for question in train]))
+def export_subgraphs(folder):
+    questions, retrieved = training_set(None)
+    _save_shape(None, folder / "shape")
+    (folder / "questions.json").write_text(json.dumps([vars(question) for question in questions]))
     options = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", 12))
-    for name, table in read_tables(retrieved.folder).items():
+    for name, table in retrieved.items():
         with pa.ipc.new_file(str(folder / f"{name}.arrow"), table.schema, options=options) as writer:
             writer.write_table(table)
 
 
-def seconds(work):
-    started = time.perf_counter()
-    work()
-    if ON_GPU:
-        torch.cuda.synchronize()
-    return time.perf_counter() - started
+def training_set(exported):
+    """The questions and their retrieved tables."""
+    print(f"{describe(DEVICE)}, {torch.get_num_threads()} threads, torch {torch.__version__}")
+    if exported:
+        questions = json.loads((exported / "questions.json").read_text())
+        return [Question(**fields) for fields in questions], read_tables(exported)
+    from pipeline.orchestrator import plan, session_for
+    from pipeline.stages.prepare import Preparation
+
+    questions, task, recipe = plan("obqa", "paper", {}, None)
+    with session_for(questions, None, None)[0] as session:
+        retrieved = Preparation(task, recipe).retrieve(session, questions.splits["train"])
+    return questions.splits["train"], read_tables(retrieved.folder)
 
 
-def peak_memory():
+def time_gnn(exported, graphs, steps):
+    batches, edge_types = gnn_batches(training_set(exported)[1], graphs or (512 if ON_GPU else 32), steps)
+    size = batches[0].num_graphs
+    nodes, edges = (
+        np.mean([getattr(b, name) for b in batches]) / size for name in ("num_nodes", "num_edges")
+    )
+    print(f"GNN: {size} graphs a step, of {nodes:.0f} nodes and {edges:.0f} edges with inverses and loops")
+    shape = {"context_width": WIDTH, "feature_width": WIDTH, "edge_types": edge_types}
+    model = QAGNN(**shape, **_paper_recipe().gnn.model_dump()).to(DEVICE)
+    plain = copy.deepcopy(model)
+    for conv in plain.convs:
+        conv.forward = partial(conv_by_edges, conv)
+    context = torch.randn(size, WIDTH, device=DEVICE)
+    _time_steps("product", model, context, batches, passes=4)
+    # Its memory goes by the edge, and a GPU's step would not fit.
     if not ON_GPU:
-        return ""
-    peak = torch.cuda.max_memory_allocated() / 2**30
-    torch.cuda.reset_peak_memory_stats()
-    return f", peak {peak:.1f} GiB"
+        _time_steps("our own plain baseline", plain, context, batches[:1], passes=2)
 
 
-def prune_at_random(retrieved):
-    rng = np.random.default_rng(0)
-    features = FeatureIndex(lambda names: rng.normal(0, 0.03, (len(names), 1024)).astype(np.float16))
-    yield "relations", retrieved["relations"]
-    for block in retrieved["subgraphs"].to_batches():
-        pruned = prune(block, rng.normal(size=len(block["entity"].flatten())), 199, rescale=True)
-        yield from zip(("subgraphs", "features"), features.attach(pruned), strict=True)
-
-
-def time_gnn(recipe, pruned):
+def gnn_batches(retrieved, size, steps):
+    """Batches of subgraphs drawn at random, and the number of edge types."""
+    rows = np.random.default_rng(0).permutation(len(retrieved["subgraphs"]))[: size * steps]
+    pruned = collect_tables(_prune_at_random(retrieved | {"subgraphs": retrieved["subgraphs"].take(rows)}))
     relations = pruned["relations"]["name"].to_pylist()
     graphs = WorkingGraphs(pruned["subgraphs"], pruned["features"], relations, relations)
-    size, count = (512, 24) if ON_GPU else (32, 12)
-    rows = np.random.default_rng(0).permutation(len(pruned["subgraphs"]))[: size * count].reshape(count, size)
-    batches = [graphs.batch(some).to(DEVICE) for some in rows]
-    context = torch.randn(size, 1024, device=DEVICE)
-    shape = {"context_width": 1024, "feature_width": 1024, "edge_types": edge_type_count(len(relations))}
-    model = QAGNN(**shape, **recipe.gnn.model_dump()).to(DEVICE)
+    batches = [graphs.batch(some).to(DEVICE) for some in np.arange(size * steps).reshape(steps, size)]
+    return batches, edge_type_count(len(relations))
+
+
+def _time_steps(name, model, context, batches, passes):
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
 
     def infer(batch):
@@ -101,81 +104,89 @@ def time_gnn(recipe, pruned):
         infer(batch).logsumexp(0).backward()
         optimizer.step()
 
-    nodes, edges = (
-        np.mean([getattr(b, name) for b in batches]) / size for name in ("num_nodes", "num_edges")
-    )
-    print(f"GNN: {size} graphs a step, of {nodes:.0f} nodes and {edges:.0f} edges with inverses and loops")
-    for name, step in (("training", train), ("inference", infer)):
+    for work, step in (("inference", infer), ("training", train)):
         with torch.set_grad_enabled(model.train(step is train).training):
-            first, *rest = (seconds(lambda step=step: [step(batch) for batch in batches]) for _ in range(4))
-        each = median(rest) / rows.size * 1000
-        print(f"  {name}: {each:.4f} ms a graph (first pass {first:.1f} s){peak_memory()}")
+            _, *rest = (_cost(lambda step=step: [step(batch) for batch in batches]) for _ in range(passes))
+        each = 1000 * median(cost.seconds for cost in rest) / len(batches) / len(context)
+        print(
+            f"  {name}, {work}: {each:.4f} ms a graph, {max(cost.peak_bytes for cost in rest) / 1e9:.2f} GB"
+        )
 
 
-def time_relevance(recipe, questions, retrieved):
-    count = 256 if ON_GPU else 2
-    block = retrieved["subgraphs"].slice(0, count).combine_chunks().to_batches()[0]
-    contexts = [Context(q.text, choice) for q in questions for choice in q.choices][:count]
-    tokenizer = transformers.AutoTokenizer.from_pretrained(recipe.masked_lm)
-    model = transformers.AutoModelForMaskedLM.from_pretrained(recipe.masked_lm).to(DEVICE).eval()
-
-    @torch.inference_mode()
-    def plain(texts):
-        """Our own baseline: float32, in order, 50 padded texts at a time."""
-        scores = []
-        for start in range(0, len(texts), 50):
-            inputs = tokenizer(texts[start : start + 50], padding=True, return_tensors="pt").to(DEVICE)
-            logits = model(**inputs).logits.flatten(0, 1)
-            loss = torch.nn.functional.cross_entropy(logits, inputs.input_ids.flatten(), reduction="none")
-            scores += (-(loss.view_as(inputs.input_ids) * inputs.attention_mask).sum(1)).tolist()
-        return np.array(scores)
-
-    scores = {}
-    for name, scorer in (("plain", plain), ("product", MaskedLanguageModel(recipe.masked_lm, DEVICE))):
-        scorer(["warm up"])
-        for _ in range(2 if ON_GPU else 1):
-            took = seconds(
-                lambda n=name, s=scorer: scores.update({n: masked_lm_relevance(block, contexts, s)})
-            )
-        print(f"Masked-LM relevance, {name}: {took / len(scores[name]) * 1000:.4f} ms a node{peak_memory()}")
-    bounds = ListColumn(retrieved["subgraphs"]["entity"]).take(np.arange(count))[1]
-    ranks = [[part.argsort().argsort() for part in np.split(each, bounds[1:-1])] for each in scores.values()]
+def time_masked_lm(exported, model, pairs):
+    questions, retrieved = training_set(exported)
+    contexts = [Context(question.text, choice) for question in questions for choice in question.choices]
+    rows = np.random.default_rng(0).permutation(len(contexts))[:pairs]
+    block = retrieved["subgraphs"].take(rows).combine_chunks().to_batches()[0]
+    contexts, scores = [contexts[row] for row in rows], []
+    with _encoder(exported, model) as name:
+        for label, load in (("product", MaskedLanguageModel), ("our own plain baseline", padded_masked_lm)):
+            scorer = load(name, DEVICE)
+            scorer(["warm up"])
+            for _ in range(2 if ON_GPU else 1):
+                cost = _cost(
+                    lambda scorer=scorer: scores.append(masked_lm_relevance(block, contexts, scorer))
+                )
+            each = 1000 * cost.seconds / len(scores[-1])
+            print(f"Masked-LM relevance, {label}, {len(scores[-1])} nodes: {cost}; {each:.4f} ms a node")
+    cuts = from_lists(block["entity"])[1][1:-1]
+    ranks = [[part.argsort().argsort() for part in np.split(each, cuts)] for each in (scores[0], scores[-1])]
     agreement = np.mean([np.corrcoef(a, b)[0, 1] for a, b in zip(*ranks, strict=True) if len(a) > 2])
     print(f"  mean rank correlation within a subgraph: {agreement:.5f}")
 
 
-def time_epoch(recipe, questions, pruned):
-    learner = TASK.learner().create(recipe, questions, pruned)
+def time_paper_epoch(exported):
+    questions, retrieved = training_set(exported)
+    pruned = collect_tables(_prune_at_random(retrieved))
+    with _encoder(exported, None) as name:
+        recipe = _paper_recipe({"encoder.name": name})
+        learner = TASK.learner().create(recipe, questions, pruned)
     learner.model.to(DEVICE)
     trainer = Trainer(learner, recipe, Split(questions, pruned))
     unfrozen = recipe.train.frozen_encoder_epochs + 1
     for epoch in (1, 2, unfrozen, unfrozen + 1, unfrozen + 2):
-        took = seconds(lambda epoch=epoch: trainer.run_epoch(epoch, 0))
-        print(f"Epoch, encoder {'frozen' if epoch < unfrozen else 'learning'}: {took:.1f} s{peak_memory()}")
+        cost = _cost(partial(trainer.run_epoch, epoch, 0))
+        print(f"Epoch, encoder {'frozen' if epoch < unfrozen else 'learning'}: {cost}")
 
 
-def measure(folder, parts):
-    print(describe(DEVICE), "torch", torch.__version__)
-    questions = [Question(**fields) for fields in json.loads((folder / "questions.json").read_text())]
-    retrieved = read_tables(folder)
-    pruned = collect_tables(prune_at_random(retrieved))
-    with tempfile.TemporaryDirectory() as encoder:
-        recipe = resolve_recipe("paper", {"encoder.name": encoder}, dataset="obqa", models=TASK.models)
-        if "gnn" in parts:
-            time_gnn(recipe, pruned)
-        if parts & {"relevance", "epoch"}:
-            transformers.AutoTokenizer.from_pretrained(folder / "shape").save_pretrained(encoder)
+def _cost(work):
+    """On a GPU, the memory is the GPU's."""
+    with Meter() as meter:
+        work()
+        if not ON_GPU:
+            return meter.lap()
+        torch.cuda.synchronize()
+        cost = meter.lap()._replace(peak_bytes=torch.cuda.max_memory_allocated())
+    torch.cuda.reset_peak_memory_stats()
+    return cost
+
+
+def _paper_recipe(settings=None):
+    return resolve_recipe("paper", settings or {}, dataset="obqa", models=TASK.models, task=TASK.name)
+
+
+def _prune_at_random(retrieved):
+    rng = np.random.default_rng(0)
+    features = FeatureIndex(lambda names: rng.normal(0, 0.03, (len(names), WIDTH)).astype(np.float16))
+    yield "relations", retrieved["relations"]
+    for block in retrieved["subgraphs"].to_batches():
+        pruned = prune(block, rng.normal(size=len(block["entity"].flatten())), 199, rescale=True)
+        yield from zip(("subgraphs", "features"), features.attach(pruned), strict=True)
+
+
+def _save_shape(exported, folder):
+    source = exported / "shape" if exported else "FacebookAI/roberta-base"
+    transformers.AutoTokenizer.from_pretrained(source).save_pretrained(folder)
+    transformers.AutoConfig.from_pretrained(source, **LARGE).save_pretrained(folder)
+
+
+@contextmanager
+def _encoder(exported, name):
+    """`name`, or else the folder of a large model with random weights."""
+    with tempfile.TemporaryDirectory() as folder:
+        if not name:
+            _save_shape(exported, Path(folder))
             with DEVICE:
-                config = transformers.AutoConfig.from_pretrained(folder / "shape")
-                transformers.AutoModelForMaskedLM.from_config(config).save_pretrained(encoder)
-        if "relevance" in parts:
-            time_relevance(recipe, questions, retrieved)
-        if "epoch" in parts:
-            time_epoch(recipe, questions, pruned)
-
-
-if __name__ == "__main__":
-    if sys.argv[1] == "export":
-        export(Path(sys.argv[2]))
-    else:
-        measure(Path(sys.argv[2]), set(sys.argv[3:] or ["gnn", "relevance", "epoch"]))
+                config = transformers.AutoConfig.from_pretrained(folder)
+                transformers.AutoModelForMaskedLM.from_config(config).save_pretrained(folder)
+        yield name or folder

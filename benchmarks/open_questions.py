@@ -1,46 +1,18 @@
-"""The figures of docs/open-questions.md.
+"""The scores of docs/open-questions.md.
 
-    python benchmarks/open_questions.py speed RUN
-    python benchmarks/open_questions.py seeds RUN... [--slice FILE]
+    python benchmarks/open_questions.py RUN... [--slice FILE]
 
-`speed` takes a finished WebQuestions run. `seeds` averages runs by model, and compares the last model with
-the first. A slice is a text file with one question on each line.
+Averages runs by model, and compares the last model with the first. A slice is a text file with one question
+on each line.
 """
 
 import argparse
 import json
-import time
 from collections import defaultdict
 from pathlib import Path
-from statistics import fmean, quantiles, stdev
+from statistics import fmean, stdev
 
-import pipeline
-from pipeline.datasets import load_dataset
-from pipeline.graphs import find_graph
-from pipeline.run_folder import read_recipe, read_report
-from pipeline.session import GraphSession
-from pipeline.tasks.open.retriever import Retriever
-
-
-def speed(run):
-    splits = load_dataset("webq").splits
-    questions = [question for members in splits.values() for question in members]
-    with GraphSession(find_graph(read_report(run)["graph"]["name"])) as session:
-        started = time.perf_counter()
-        pieces = Retriever(session, read_recipe(run).candidates, []).retrieve(questions, link_all=False)
-        topics = sum(len(table) for name, table in pieces if name == "topics")
-        print(
-            f"candidates: {len(questions)} questions, {topics} topics, {time.perf_counter() - started:.1f} s"
-        )
-    with pipeline.load(run) as model:
-        model.ask(splits["train"][0].text)
-        times = []
-        for question in splits["dev"][:200]:
-            started = time.perf_counter()
-            model.ask(question.text)
-            times.append(1000 * (time.perf_counter() - started))
-    deciles = quantiles(times, n=10)
-    print(f"one bare question: median {deciles[4]:.0f} ms, 90th percentile {deciles[8]:.0f} ms")
+from pipeline.run_folder import read_report
 
 
 def seeds(runs, slice_file):
@@ -78,8 +50,7 @@ def seeds(runs, slice_file):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=("speed", "seeds"))
     parser.add_argument("runs", nargs="+", type=Path)
     parser.add_argument("--slice", type=Path)
     arguments = parser.parse_args()
-    speed(arguments.runs[0]) if arguments.what == "speed" else seeds(arguments.runs, arguments.slice)
+    seeds(arguments.runs, arguments.slice)

@@ -1,24 +1,58 @@
-"""Times linking, Cypher and assembly for all of a multiple-choice set, past the stage cache.
+"""Times the retrieve stage past its cache. Every pass starts with nothing fetched."""
 
-python benchmarks/retrieval_speed.py DATASET [GRAPH]
-"""
+import gc
+import random
+from statistics import median
 
-import sys
-import time
-
+from benchmarks.measure import SCALE, Meter, check_growth
+from benchmarks.plain import subgraph_by_queries
 from pipeline.orchestrator import plan, session_for
+from pipeline.session import GraphSession
+from retrieval.subgraphs import link_topics, retrieve_blocks, retrieve_subgraphs
 
-if __name__ == "__main__":
-    questions, task, recipe = plan(sys.argv[1], "quick", {}, None)
-    everything = [question for split in questions.splits.values() for question in split]
-    pairs = sum(len(question.choices) for question in everything)
-    with session_for(questions, sys.argv[2] if sys.argv[2:] else None, None)[0] as session:
-        session.graph.address()
-        started = time.perf_counter()
-        session.linker.entities(["ready"])
-        linked = time.perf_counter()
-        subgraphs = (rows for name, rows in task.retrieve(session, recipe, everything) if name == "subgraphs")
-        nodes = sum(len(rows["entity"].combine_chunks().flatten()) for rows in subgraphs)
-        took = time.perf_counter() - linked
-    print(f"Table of names, built once for a graph or else opened: {linked - started:.1f} s")
-    print(f"{pairs} pairs of {nodes / pairs:.0f} nodes: {took:.1f} s, {1000 * took / pairs:.2f} ms a pair")
+_PAIRS_A_BLOCK = 1024
+
+
+def time_retrieval(dataset, graph, plain_pairs):
+    # As the `pipeline` command does.
+    gc.set_threshold(100_000)
+    question_set, task, recipe = plan(dataset, "quick", {}, None)
+    questions = [each.without_answers() for split in question_set.splits.values() for each in split]
+    with session_for(question_set, graph, None)[0] as first:
+        first.graph.address()
+
+    def timed(work):
+        with GraphSession(first.graph) as session, Meter() as meter:
+            for _ in work(session):
+                pass
+            return meter.lap()
+
+    def stage(members):
+        return timed(lambda session: task.retrieve(session, recipe, members))
+
+    print(f"Retrieval, {len(questions):,} questions of {dataset}")
+    print(f"  opening or building the graph's tables, and compiling: {stage(questions[:1])}")
+    print(f"  from text, first pass: {stage(questions)}")
+    usual = sorted(stage(questions) for _ in range(3))[1]
+    print(f"  from text, median of three more: {usual}")
+    large = stage(questions * SCALE)
+    print(f"  from text, {SCALE} copies of the set: {large}")
+    check_growth(usual, large)
+    if task.name != "choice":
+        return
+
+    hops = recipe.retrieval.hops
+    with GraphSession(first.graph) as session:
+        topics = link_topics(session.linker, [q.text for q in questions], [q.choices for q in questions])
+    blocks = [topics[start : start + _PAIRS_A_BLOCK] for start in range(0, len(topics), _PAIRS_A_BLOCK)]
+    linked = median(timed(lambda s: retrieve_blocks(s.neighbours, blocks, hops)).seconds for _ in range(3))
+    print(f"  ms for each of {len(topics):,} pairs, from text: {1000 * usual.seconds / len(topics):.4f}")
+    print(f"  from linked topics: {1000 * linked / len(topics):.4f}")
+
+    some = random.Random(0).sample(topics, min(plain_pairs, len(topics)))
+    with GraphSession(first.graph) as session, Meter() as meter:
+        plain = [subgraph_by_queries(session.connection, session.info, pair, hops) for pair in some]
+        each = 1000 * meter.lap().seconds / len(some)
+        rows = retrieve_subgraphs(session.neighbours, some, hops).to_pylist()
+    assert plain == [(sorted(row["entity"]), len(row["relation"])) for row in rows]
+    print(f"  our own plain baseline, two queries for each of {len(some)} pairs: {each:.1f}")
