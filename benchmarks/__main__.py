@@ -60,6 +60,7 @@ def ingest(**options):
 @main.command()
 @dataset_option("obqa")
 @click.option("--graph", help="Instead of the set's own.")
+@click.option("--copies/--no-copies", default=True)
 @count("--plain-pairs", 100, "Pairs for the plain baseline.")
 def retrieval(**options):
     """Linking, Cypher and assembly, for a set and for ten copies."""

@@ -71,7 +71,8 @@ def time_gnn(exported, graphs, steps):
     )
     print(f"GNN: {size} graphs a step, of {nodes:.0f} nodes and {edges:.0f} edges with inverses and loops")
     shape = {"context_width": WIDTH, "feature_width": WIDTH, "edge_types": edge_types}
-    model = QAGNN(**shape, **_paper_recipe().gnn.model_dump()).to(DEVICE)
+    settings = _paper_recipe().gnn.model_dump(include={"width", "layers", "heads", "dropout", "norm"})
+    model = QAGNN(**shape, **settings).to(DEVICE)
     plain = copy.deepcopy(model)
     for conv in plain.convs:
         conv.forward = partial(conv_by_edges, conv)

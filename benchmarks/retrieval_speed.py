@@ -13,7 +13,7 @@ from retrieval.subgraphs import link_topics, retrieve_blocks, retrieve_subgraphs
 _PAIRS_A_BLOCK = 1024
 
 
-def time_retrieval(dataset, graph, plain_pairs):
+def time_retrieval(dataset, graph, copies, plain_pairs):
     # As the `pipeline` command does.
     gc.set_threshold(100_000)
     question_set, task, recipe = plan(dataset, "quick", {}, None)
@@ -35,9 +35,10 @@ def time_retrieval(dataset, graph, plain_pairs):
     print(f"  from text, first pass: {stage(questions)}")
     usual = sorted(stage(questions) for _ in range(3))[1]
     print(f"  from text, median of three more: {usual}")
-    large = stage(questions * SCALE)
-    print(f"  from text, {SCALE} copies of the set: {large}")
-    check_growth(usual, large)
+    if copies:
+        large = stage(questions * SCALE)
+        print(f"  from text, {SCALE} copies of the set: {large}")
+        check_growth(usual, large)
     if task.name != "choice":
         return
 

@@ -52,10 +52,8 @@ def test_stages_are_told_apart_and_never_cached(interface, sample_graph):
     assert list(laps) == ["retrieve", "whole"]
 
 
-def test_retrieval_runs_beside_its_baseline(sample_graph, monkeypatch):
-    # How long things take on a busy machine is no business of a test.
-    monkeypatch.setattr("benchmarks.retrieval_speed.check_growth", lambda *_: None)
-    arguments = ["retrieval", "--dataset", "sample", "--plain-pairs", "5"]
+def test_retrieval_runs_beside_its_baseline(sample_graph):
+    arguments = ["retrieval", "--dataset", "sample", "--no-copies", "--plain-pairs", "5"]
     assert "each of 5 pairs" in CliRunner().invoke(main, arguments, catch_exceptions=False).output
 
 
