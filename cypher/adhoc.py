@@ -1,16 +1,21 @@
 """Runs a user's own query, after the server's plan for it has shown that it is allowed."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cypher.connection import Connection
 from cypher.errors import GraphError
 
+if TYPE_CHECKING:
+    import neo4j
+
 DEFAULT_SECONDS = 60
 DEFAULT_MAX_ROWS = 100_000
+LARGEST_RESULT_BYTES = 256 * 2**20
+_BYTES_AN_ITEM = 32
 # Plugins such as APOC read files and URLs from inside a read-only query, so only Neo4j's own may be called.
 _OWN_ROUTINES = re.compile(
     r"(db|date|datetime|duration|localdatetime|localtime|point|time|vector)\..*|dbms\.(components|info)", re.I
@@ -40,28 +45,53 @@ def run_query(
     seconds: float = DEFAULT_SECONDS,
     max_rows: int = DEFAULT_MAX_ROWS,
 ) -> Result:
-    """Run `query` in one transaction, which is rolled back if it passes either limit."""
+    """Run `query` in one transaction, which is rolled back if it passes a limit."""
+    from neo4j import unit_of_work
     from neo4j.exceptions import Neo4jError
 
-    with (
-        connection.session(write=write) as session,
-        session.begin_transaction(timeout=seconds) as transaction,
-    ):
+    was_sent = False
+
+    @unit_of_work(timeout=seconds)
+    def work(transaction: "neo4j.ManagedTransaction") -> Result:
+        nonlocal was_sent
+        # A write would be applied twice, and a query that exhausts the server would do so again.
+        if was_sent:
+            doubt = " Check whether its changes were made." if write else ""
+            raise GraphError(f"Neo4j went away during the query, perhaps for lack of memory.{doubt}")
         try:
             explained = transaction.run(f"EXPLAIN {query}", parameters).consume()
             _check_plan(explained.plan or {}, explained.query_type, write)
+            was_sent = True
             result = transaction.run(query, parameters)
-            rows = [[_plain(value) for value in record] for record in islice(result, max_rows + 1)]
+            rows = _rows(result, max_rows)
+            counters = vars(result.consume().counters)
         except Neo4jError as error:
-            if "TransactionTimedOut" in (error.code or ""):
-                raise GraphError(f"The query ran past its limit of {seconds:g} s. See --timeout.") from error
-            raise GraphError(f"Neo4j: {_as_typed(error.message or '')}") from error
-        if len(rows) > max_rows:
-            raise GraphError(f"The query returns over {max_rows:,} rows. Add a LIMIT, or see --max-rows.")
-        columns = list(result.keys())
-        counters = vars(result.consume().counters)
+            raise GraphError(_explain(error, seconds)) from error
         changes = {name: count for name, count in counters.items() if count and not name.startswith("_")}
-        return Result(columns, rows, changes)
+        return Result(list(result.keys()), rows, changes)
+
+    return connection.transact(work, write=write)
+
+
+def _rows(records: Iterable[tuple[Any, ...]], max_rows: int) -> list[list[Any]]:
+    # Allowing more rows than by default allows more bytes in proportion.
+    values = _PlainValues(LARGEST_RESULT_BYTES * max(1, max_rows // DEFAULT_MAX_ROWS))
+    rows = [values.convert(record) for record in islice(records, max_rows + 1)]
+    if len(rows) > max_rows:
+        raise GraphError(f"The query returns over {max_rows:,} rows. Add a LIMIT, or see --max-rows.")
+    return rows
+
+
+def _explain(error: "neo4j.exceptions.Neo4jError", seconds: float) -> str:
+    message = error.message or ""
+    if "TransactionTimedOut" in (error.code or ""):
+        return f"The query ran past its limit of {seconds:g} s. See --timeout."
+    if "direct buffer memory" in message:
+        return "The result's rows are too large for the server. Return less in each."
+    # The query's PROFILE conflicts with the EXPLAIN that we put before it.
+    if "conflicting values for execution mode" in message:
+        return "PROFILE is not supported, because only rows are shown. Use `pipeline db browser` for plans."
+    return f"Neo4j: {_as_typed(message)}"
 
 
 def _as_typed(message: str) -> str:
@@ -98,21 +128,41 @@ def _steps(plan: dict[str, Any]) -> Iterator[dict[str, Any]]:
         yield from _steps(child)
 
 
-def _plain(value: Any) -> Any:
-    from neo4j.graph import Node, Path, Relationship
-    from neo4j.time import Duration
+class _PlainValues:
+    """Turns the driver's values into plain ones, until they would take more than `limit` bytes."""
 
-    match value:
-        case None | bool() | int() | float() | str():
+    def __init__(self, limit: int) -> None:
+        self._limit, self._used = limit, 0
+
+    def convert(self, value: Any) -> Any:
+        if value is None or isinstance(value, bool | int | float):
             return value
-        case Node() | dict():
-            return {key: _plain(item) for key, item in value.items()}
-        case Relationship():
-            ends = [node.get("name") if node is not None else None for node in value.nodes]
-            return _plain(dict(value)) | {"source": ends[0], "relation": value.type, "target": ends[1]}
-        case Path():
-            return {"nodes": _plain(value.nodes), "edges": _plain(value.relationships)}
-        case list() | tuple() | bytes() if not isinstance(value, Duration):
-            return [_plain(item) for item in value]
-        case _:
-            return str(value)
+        if isinstance(value, str):
+            self._count(len(value))
+            return value
+        from neo4j.graph import Node, Path, Relationship
+        from neo4j.time import Duration
+
+        match value:
+            case Node() | dict():
+                self._count(_BYTES_AN_ITEM * len(value))
+                return {key: self.convert(item) for key, item in value.items()}
+            case Relationship():
+                source, target = (node.get("name") if node is not None else None for node in value.nodes)
+                return self.convert(
+                    dict(value) | {"source": source, "relation": value.type, "target": target}
+                )
+            case Path():
+                return self.convert({"nodes": value.nodes, "edges": value.relationships})
+            case list() | tuple() | bytes() if not isinstance(value, Duration):
+                self._count(_BYTES_AN_ITEM * len(value))
+                return [self.convert(item) for item in value]
+            case _:
+                return str(value)
+
+    def _count(self, size: int) -> None:
+        self._used += size
+        if self._used > self._limit:
+            raise GraphError(
+                f"The result is over {self._limit // 2**20:,} MB. Return less, or see --max-rows."
+            )

@@ -3,8 +3,8 @@
 import functools
 import logging
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -16,8 +16,12 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Rows = list[list[Any]]
-_RECONNECTS = 2
-_RETRY_SECONDS = 3
+# Before each further attempt, unless the server has been found at a new address.
+_PAUSES = (0.25, 1, 2, 4)
+_CONNECT_SECONDS = 10
+
+# Without a handler, the driver prints each retry.
+logging.getLogger("neo4j").addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True)
@@ -30,16 +34,19 @@ class Address:
 
 @functools.cache
 def query_text(name: str) -> str:
-    return (Path(__file__).with_name("queries") / f"{name}.cypher").read_text()
+    return (Path(__file__).with_name("queries") / f"{name}.cypher").read_text(encoding="utf-8")
 
 
 class Connection:
     """Runs the queries in `cypher/queries` by name. Threads may share it."""
 
     def __init__(self, locate: Callable[[], Address]) -> None:
+        """`locate` is asked again after each failure, and may start a server."""
         self._locate = locate
         self._lock = threading.Lock()
-        self._opened: tuple[neo4j.Driver, Address] | None = None
+        self._address: Address | None = None
+        # A driver must not be closed while another thread uses it, so a dead server's stays until the end.
+        self._drivers: dict[Address, neo4j.Driver] = {}
 
     def read(self, name: str, /, **parameters: Any) -> Rows:
         return self.transact(lambda transaction: transaction.run(query_text(name), parameters).values())
@@ -51,46 +58,31 @@ class Connection:
 
     def transact(self, work: Callable[["neo4j.ManagedTransaction"], T], *, write: bool = False) -> T:
         """Run `work` in one transaction, again from its start if the server goes away."""
-        from neo4j.exceptions import ServiceUnavailable, SessionExpired
+        from neo4j.exceptions import DriverError, Neo4jError
 
-        reconnects = 0
+        pauses = list(_PAUSES)
         while True:
-            with self.session(write=write) as session:
-                try:
-                    return session.execute_write(work) if write else session.execute_read(work)
-                except (ServiceUnavailable, SessionExpired):
-                    reconnects += 1
-                    if reconnects > _RECONNECTS:
-                        raise
-            self.close()
+            address = self._current_address()
+            try:
+                return self._attempt(address, work, write)
+            except (DriverError, Neo4jError) as error:
+                # A server that is shutting down fails queries in many ways, and not all count as transient.
+                moved = self._current_address(failed=address) != address
+                if not pauses or not (moved or error.is_retryable() or _is_lost_commit(error)):
+                    raise _explained(error) from error
+                pause = pauses.pop(0)
+                time.sleep(0 if moved else pause)
 
-    @contextmanager
-    def session(self, *, write: bool = False) -> Iterator["neo4j.Session"]:
-        import neo4j
-
-        try:
-            driver, address = self._open()
-            with driver.session(
-                database=address.database,
-                default_access_mode=neo4j.WRITE_ACCESS if write else neo4j.READ_ACCESS,
-                # In a cluster, a read then sees this connection's earlier writes.
-                bookmark_manager=driver.execute_query_bookmark_manager,
-            ) as session:
-                yield session
-        except neo4j.exceptions.AuthError as error:
-            raise GraphError(
-                "Neo4j refused the user name or password. For --uri, set NEO4J_USERNAME and NEO4J_PASSWORD."
-            ) from error
-        except neo4j.exceptions.Neo4jError as error:
-            raise GraphError(f"Neo4j: {error.message}") from error
-        except neo4j.exceptions.DriverError as error:
-            raise GraphError(f"Could not reach Neo4j: {error}") from error
+    def bookmark(self) -> str:
+        """Names the last transaction that the database had committed at this connection's last query."""
+        manager = self._driver(self._current_address()).execute_query_bookmark_manager
+        return " ".join(sorted(manager.get_bookmarks()))
 
     def close(self) -> None:
         with self._lock:
-            if self._opened:
-                self._opened[0].close()
-            self._opened = None
+            self._address = None
+            while self._drivers:
+                self._drivers.popitem()[1].close()
 
     def __enter__(self) -> Self:
         return self
@@ -98,20 +90,61 @@ class Connection:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _open(self) -> tuple["neo4j.Driver", Address]:
+    def _attempt(self, address: Address, work: Callable[["neo4j.ManagedTransaction"], T], write: bool) -> T:
+        driver = self._driver(address)
+        # With the bookmarks, a read in a cluster sees this connection's earlier writes.
+        session = driver.session(
+            database=address.database, bookmark_manager=driver.execute_query_bookmark_manager
+        )
+        try:
+            result = session.execute_write(work) if write else session.execute_read(work)
+        except KeyboardInterrupt:
+            # Closing the session would wait for the running query. Hanging up rolls it back.
+            self.close()
+            raise
+        except Exception:
+            session.close()
+            raise
+        session.close()
+        return result
+
+    def _current_address(self, failed: Address | None = None) -> Address:
+        with self._lock:
+            if self._address is None or self._address == failed:
+                self._address = self._locate()
+            return self._address
+
+    def _driver(self, address: Address) -> "neo4j.Driver":
         import neo4j
 
         with self._lock:
-            if self._opened is None:
-                # Without a handler, the driver prints each retry.
-                logging.getLogger("neo4j").addHandler(logging.NullHandler())
-                address = self._locate()
-                driver = neo4j.GraphDatabase.driver(
+            if address not in self._drivers:
+                self._drivers[address] = neo4j.GraphDatabase.driver(
                     address.uri,
                     auth=None if address.password is None else (address.user, address.password),
                     telemetry_disabled=True,
                     notifications_min_severity="OFF",
-                    max_transaction_retry_time=_RETRY_SECONDS,
+                    connection_timeout=_CONNECT_SECONDS,
+                    # The driver's own retries would only knock at the dead server's port.
+                    max_transaction_retry_time=0,
                 )
-                self._opened = driver, address
-            return self._opened
+            return self._drivers[address]
+
+
+def _is_lost_commit(error: Exception) -> bool:
+    """It may have been applied. The pipeline's own writes are all safe to repeat."""
+    from neo4j.exceptions import IncompleteCommit
+
+    return isinstance(error, IncompleteCommit)
+
+
+def _explained(error: Exception) -> GraphError:
+    from neo4j.exceptions import AuthError, Neo4jError
+
+    if isinstance(error, AuthError):
+        return GraphError(
+            "Neo4j refused the user name or password. For --uri, set NEO4J_USERNAME and NEO4J_PASSWORD."
+        )
+    if isinstance(error, Neo4jError):
+        return GraphError(f"Neo4j: {error.message}")
+    return GraphError(f"Could not reach Neo4j: {error}")

@@ -1,6 +1,7 @@
 """Fetches Neo4j's jars. Neo4j is GPL-3, so it is run as a separate process and never shipped."""
 
 import hashlib
+import shutil
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -48,7 +49,12 @@ def fetch_jars(jars: list[Jar], folder: Path, repositories: dict[str, str] | Non
         from jgo.maven import MavenContext
         from tqdm import tqdm
 
-        with tempfile.TemporaryDirectory(dir=folder) as scratch, ThreadPoolExecutor(8) as pool:
+        for leftover in folder.glob("partial-*"):
+            shutil.rmtree(leftover)
+        with (
+            tempfile.TemporaryDirectory(prefix="partial-", dir=folder) as scratch,
+            ThreadPoolExecutor(8) as pool,
+        ):
             maven = MavenContext(repo_cache=Path(scratch), remote_repos=repositories, timeout=60)
 
             def fetch(jar: Jar) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 from collections.abc import Iterable
 from dataclasses import asdict
@@ -34,7 +35,7 @@ class EdgeBatch(NamedTuple):
 def address_from_environment(uri: str, prefixes: tuple[str, ...] = ("NEO4J",)) -> Address:
     """Each of USERNAME, PASSWORD and DATABASE comes from the first prefix under which it is set."""
     # Neither message repeats the address, which may hold a password.
-    if "@" in uri:
+    if re.search(r"@|[?&;,/]\w*(pass|pwd|secret|token)\w*=", uri, re.IGNORECASE):
         raise GraphError("Leave the credentials out of the address. Set NEO4J_USERNAME and NEO4J_PASSWORD.")
     try:
         parts = urlsplit(uri)
@@ -74,9 +75,9 @@ class ExternalGraph(Graph):
 
     def last_edit(self) -> str:
         """The bookmark of a read, which names the database's last committed transaction."""
-        with Connection(self.address) as connection, connection.session() as session:
-            session.execute_read(lambda transaction: transaction.run(query_text("external_info")).consume())
-            return " ".join(sorted(session.last_bookmarks().raw_values))
+        with Connection(self.address) as connection:
+            connection.read("external_info")
+            return connection.bookmark()
 
     def refuse_foreign_data(self) -> None:
         with Connection(self.address) as connection:

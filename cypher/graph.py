@@ -2,6 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -58,6 +59,10 @@ class Graph(ABC):
     @abstractmethod
     def last_edit(self) -> str | None:
         """A token that moves with every write; None only if there has been none since the ingest."""
+
+    def locked(self) -> AbstractContextManager[None]:
+        """Keeps other loads and drops waiting, where the graph has a lock for that."""
+        return nullcontext()
 
     def fingerprint(self) -> str:
         return hashlib.sha256(f"{self.info().digest} {self.last_edit()}".encode()).hexdigest()[:32]

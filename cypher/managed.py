@@ -1,21 +1,26 @@
 """Graphs that the pipeline serves itself, one store each, under `<home>/graphs/<name>`."""
 
 import json
+import logging
+import os
 import re
 import secrets
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
-from cypher import server
 from cypher.connection import Address, Connection
 from cypher.errors import GraphError
 from cypher.graph import Graph, GraphInfo, create_indexes
+from cypher.server import discard, start
 from cypher.store import USER, Store
+
+_log = logging.getLogger(__name__)
 
 
 class ManagedGraph(Graph):
@@ -30,8 +35,6 @@ class ManagedGraph(Graph):
         self._home = home.absolute()
         self._folder = self._home / "graphs" / name
         self._manifest_file = self._folder / "graph.json"
-        # Whoever loads or drops the graph holds this. It lies outside the folder, which a drop removes.
-        self.lock = FileLock(self._home / "graphs" / f".{name}.lock", is_singleton=True)
 
     @classmethod
     def all(cls, home: Path) -> list["ManagedGraph"]:
@@ -48,52 +51,110 @@ class ManagedGraph(Graph):
         return GraphInfo.from_json(self._manifest()["info"])
 
     def address(self) -> Address:
-        return _address(self.store)
+        store = self.store
+        try:
+            return _address(store)
+        except GraphError:
+            if store == self.store:
+                raise
+        # An ingest replaced the store just then.
+        return self.address()
+
+    def connect(self) -> Connection:
+        """Ids mean something else in another graph, so the connection does not follow a replacement."""
+        digest = self.info().digest
+
+        def locate() -> Address:
+            address = self.address()
+            if self.info().digest != digest:
+                raise GraphError(f"The graph {self.name!r} was replaced meanwhile. Run the command again.")
+            return address
+
+        return Connection(locate)
 
     def last_edit(self) -> str | None:
         position = self.store.write_position()
         return None if position == self._manifest()["position_after_ingest"] else position
 
-    def bulk_load(self, info: GraphInfo, import_arguments: Sequence[str]) -> None:
-        """Import beside the current store, and swap once the new one is indexed and serving."""
-        with self.lock:
-            store = Store(self._folder / f"store-{secrets.token_hex(4)}")
+    @contextmanager
+    def loading(self) -> Iterator[Path]:
+        """Holds the graph's lock, and gives an empty folder beside its stores for the importer's files."""
+        with self.locked():
+            self._clear_leftovers()
             try:
-                store.create(import_arguments)
-                with Connection(lambda: _address(store)) as connection:
-                    create_indexes(connection, info)
-                manifest = {
-                    "info": asdict(info),
-                    "store": store.folder.name,
-                    "position_after_ingest": store.write_position(),
-                }
-                draft = self._manifest_file.with_suffix(".draft")
-                draft.write_text(json.dumps(manifest, indent=2))
-            except BaseException:
-                _remove(store)
-                raise
-            draft.replace(self._manifest_file)
-            self._remove_stores(keep=store)
+                (self._folder / "import").mkdir(parents=True)
+                yield self._folder / "import"
+            finally:
+                self._clear_leftovers()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Held by whoever loads or drops the graph. It lies outside the folder, which a drop removes."""
+        lock = FileLock(self._folder.with_name(f".{self.name}.lock"), is_singleton=True)
+        try:
+            held = lock.acquire(blocking=False)
+        except Timeout:
+            _log.info("Waiting for another command that is loading the graph %s.", self.name)
+            held = lock.acquire()
+        with held:
+            yield
+
+    def bulk_load(self, info: GraphInfo, import_arguments: Sequence[str]) -> None:
+        """While `loading`: import beside the current store, and swap once the new one is indexed."""
+        store = Store(self._folder / f"store-{secrets.token_hex(4)}")
+        try:
+            store.create(import_arguments)
+            with Connection(lambda: _address(store)) as connection:
+                create_indexes(connection, info)
+            manifest = {
+                "info": asdict(info),
+                "store": store.folder.name,
+                "position_after_ingest": store.write_position(),
+            }
+            draft = self._manifest_file.with_suffix(".draft")
+            with draft.open("w") as file:
+                json.dump(manifest, file, indent=2)
+                file.flush()
+                # It must be on the disk before the old store is deleted.
+                os.fsync(file.fileno())
+        except BaseException:
+            discard(store)
+            raise
+        draft.replace(self._manifest_file)
 
     def drop(self) -> None:
-        with self.lock:
-            if not self.exists():
+        """Also removes what a killed ingest or drop left of a graph."""
+        with self.locked():
+            if not self._folder.exists():
                 raise self._missing()
-            self._manifest_file.unlink()
-            self._remove_stores(keep=None)
-            shutil.rmtree(self._folder)
+            self._manifest_file.unlink(missing_ok=True)
+            self._clear_leftovers()
+            if self._folder.exists():
+                shutil.rmtree(self._folder)
 
-    def _remove_stores(self, keep: Store | None) -> None:
-        for store in map(Store, self._folder.glob("store-*")):
-            if store != keep:
-                _remove(store)
+    def _clear_leftovers(self) -> None:
+        """All but the current store."""
+        try:
+            current = self.store if self.exists() else None
+        except GraphError:
+            # Without a readable manifest, any of the stores may be the graph.
+            pass
+        else:
+            for store in map(Store, self._folder.glob("store-*")):
+                if store != current:
+                    discard(store)
+        shutil.rmtree(self._folder / "import", ignore_errors=True)
+        with suppress(OSError):
+            self._folder.rmdir()
 
     def _manifest(self) -> dict[str, Any]:
         try:
-            return json.loads(self._manifest_file.read_text())
+            manifest = json.loads(self._manifest_file.read_bytes())
+            GraphInfo.from_json(manifest["info"])
+            return {key: manifest[key] for key in ("info", "store", "position_after_ingest")}
         except FileNotFoundError:
             raise self._missing() from None
-        except ValueError as error:
+        except (ValueError, KeyError, TypeError) as error:
             raise GraphError(f"{self._manifest_file} is damaged. Ingest the graph with --replace.") from error
 
     def _missing(self) -> GraphError:
@@ -104,10 +165,4 @@ class ManagedGraph(Graph):
 
 
 def _address(store: Store) -> Address:
-    return Address(server.start(store).bolt_uri, USER, store.password, "neo4j")
-
-
-def _remove(store: Store) -> None:
-    if store.folder.exists():
-        server.stop(store)
-        shutil.rmtree(store.folder)
+    return Address(start(store).bolt_uri, USER, store.password, "neo4j")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -14,11 +15,14 @@ from filelock import FileLock, Timeout
 
 from cypher.errors import GraphError
 from cypher.java import java_command
-from cypher.store import HOST, Store, last_words
+from cypher.store import HOST, Store
 
 DEFAULT_IDLE_SECONDS = 900.0
 _START_SECONDS = 300
+_STOP_SECONDS = 120
 _START_ATTEMPTS = 3
+# Neo4j buffers each row whole in this memory, and no timeout stops it while it does.
+_REPLY_MEMORY = "-XX:MaxDirectMemorySize=256m"
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class ServerState:
         return f"http://{HOST}:{self.http_port}/browser/?dbms={self.bolt_uri}"
 
     def process(self) -> psutil.Process | None:
-        with suppress(psutil.Error):
+        with suppress(psutil.Error, TypeError, ValueError):
             process = psutil.Process(self.pid)
             if abs(process.create_time() - self.created) < 2 and process.status() != psutil.STATUS_ZOMBIE:
                 return process
@@ -60,7 +64,8 @@ def status(store: Store) -> ServerState | None:
     """The server, if it is ready for queries."""
     state = ServerState.load(store)
     alive = state and state.process() and _is_supervised(store) and not store.stop_request.exists()
-    return state if alive and b"Started." in store.log.read_bytes() else None
+    log = store.log.read_bytes() if alive else b""
+    return state if b"Started." in log and b"shutdown initiated" not in log else None
 
 
 def start(store: Store) -> ServerState:
@@ -75,12 +80,36 @@ def start(store: Store) -> ServerState:
             # Another program can take a port between our choosing it and Neo4j binding it.
             if b"already in use" not in store.log.read_bytes():
                 break
-        raise GraphError(f"Neo4j did not start:\n{last_words(store.log.read_bytes())}")
+        raise store.failure("Neo4j did not start", store.log.read_bytes())
 
 
 def stop(store: Store) -> None:
     with control_lock(store):
         _shut_down(store)
+
+
+def discard(store: Store) -> None:
+    """Delete a store, without waiting for its server to save anything."""
+    with control_lock(store):
+        # From now on it does not start again.
+        store.password_file.unlink(missing_ok=True)
+        if java := _own_java(store):
+            with suppress(psutil.NoSuchProcess):
+                java.kill()
+        _shut_down(store)
+    # The importer of a killed ingest may still be writing here. The next ingest or drop clears the rest.
+    shutil.rmtree(store.folder, ignore_errors=True)
+
+
+def terminate(process: psutil.Process) -> None:
+    """Ask it to stop, and kill it if it does not."""
+    deadline = time.monotonic() + _STOP_SECONDS
+    with suppress(psutil.NoSuchProcess):
+        process.terminate()
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            if time.monotonic() > deadline:
+                process.kill()
+            time.sleep(0.05)
 
 
 def control_lock(store: Store) -> FileLock:
@@ -95,16 +124,22 @@ def _is_supervised(store: Store) -> bool:
         return True
 
 
+def _own_java(store: Store) -> psutil.Process | None:
+    state = ServerState.load(store)
+    process = state.process() if state else None
+    # The state file of a copied store names the original's server.
+    with suppress(psutil.Error, OSError):
+        if process and store.folder.samefile(process.cwd()):
+            return process
+    return None
+
+
 def _shut_down(store: Store) -> None:
     store.stop_request.touch()
     with FileLock(store.running_lock):
         # Java outlives a supervisor that was killed.
-        state = ServerState.load(store)
-        if state and (orphan := state.process()):
-            with suppress(psutil.NoSuchProcess):
-                orphan.terminate()
-            while state.process():
-                time.sleep(0.05)
+        if orphan := _own_java(store):
+            terminate(orphan)
         store.state_file.unlink(missing_ok=True)
         store.stop_request.unlink()
 
@@ -118,8 +153,9 @@ def _idle_seconds() -> float:
 
 
 def _launch(store: Store) -> ServerState | None:
+    store.check_whole()
     _shut_down(store)
-    arguments = [str(store.folder), str(_idle_seconds()), *java_command()]
+    arguments = [str(store.folder), str(_idle_seconds()), *java_command(), _REPLY_MEMORY]
     with store.log.open("wb") as log:
         supervisor = subprocess.Popen(
             [sys.executable, "-m", "cypher.supervisor", *arguments],

@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+import re
 import secrets
+import shutil
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,6 +33,9 @@ _SETTINGS = {
     "internal.dbms.bolt.netty_server_shutdown_quiet_period": "0",
 }
 _LOG_HEAD_BYTES = 32_768
+_NO_SPACE = re.compile("No space left|out of disk space|not enough space", re.IGNORECASE)
+# With less, Java may not even have been able to log why it failed.
+_LEAST_FREE_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -90,6 +95,21 @@ class Store:
         lines = (f"{key}={value}\n" for key, value in (_SETTINGS | extra).items())
         (self.folder / "conf" / "neo4j.conf").write_text("".join(lines))
 
+    def check_whole(self) -> None:
+        """Where its files are missing, Neo4j would serve a new, empty database."""
+        self._transaction_log()
+        if not (self.password_file.exists() and (self.folder / "data/databases/neo4j/neostore").exists()):
+            raise self._damaged()
+
+    def failure(self, what: str, java_output: bytes) -> GraphError:
+        """Names a full disk, or else quotes the end of the output without its stack frames."""
+        text = java_output.decode(errors="replace")
+        if _NO_SPACE.search(text) or shutil.disk_usage(self.folder).free < _LEAST_FREE_BYTES:
+            advice = "Make room, and run the command again."
+            return GraphError(f"{what}: the disk that holds {self.folder.parent} is full. {advice}")
+        lines = [line[:400] for line in text.splitlines() if line.strip() and not line.startswith("\t")]
+        return GraphError("\n".join([f"{what}:", *lines[-5:]]))
+
     def write_position(self) -> str:
         """A digest of the end of the transaction log. Every write moves it, and it needs no server."""
         with self._transaction_log().open("rb") as log:
@@ -100,8 +120,11 @@ class Store:
         logs = (self.folder / "data" / "transactions" / "neo4j").glob("neostore.transaction.db.*")
         newest = max(logs, key=lambda path: int(path.suffix[1:]), default=None)
         if newest is None:
-            raise GraphError(f"The store in {self.folder} is damaged. Ingest the graph again with --replace.")
+            raise self._damaged()
         return newest
+
+    def _damaged(self) -> GraphError:
+        return GraphError(f"The store in {self.folder} is damaged. Ingest the graph again with --replace.")
 
     def _trim_transaction_log(self) -> None:
         """The importer ignores `preallocate` and pads its one short entry with 256 MB of zeros."""
@@ -117,10 +140,4 @@ class Store:
             stderr=subprocess.STDOUT,
         )
         if done.returncode:
-            raise GraphError(f"Neo4j could not build the store:\n{last_words(done.stdout)}")
-
-
-def last_words(java_output: bytes) -> str:
-    """The end of a Java program's output, without its stack frames."""
-    lines = java_output.decode(errors="replace").splitlines()
-    return "\n".join([line[:400] for line in lines if line.strip() and not line.startswith("\t")][-5:])
+            raise self.failure("Neo4j could not build the store", done.stdout)

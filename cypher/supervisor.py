@@ -1,7 +1,6 @@
 """The background process that owns one Neo4j server and stops it on request or when it is idle."""
 
 import socket
-import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -10,11 +9,10 @@ from pathlib import Path
 import psutil
 from filelock import FileLock, Timeout
 
-from cypher.server import ServerState, control_lock
+from cypher.server import ServerState, control_lock, terminate
 from cypher.store import HOST, Store
 
 _POLL_SECONDS = 0.2
-_STOP_SECONDS = 120
 
 
 def supervise(store: Store, idle_seconds: float, java: list[str]) -> None:
@@ -37,7 +35,8 @@ def supervise(store: Store, idle_seconds: float, java: list[str]) -> None:
                 time.sleep(_POLL_SECONDS)
                 _stop_if_idle(store, server, bolt_port, idle_seconds)
         finally:
-            _terminate(server)
+            terminate(server)
+            server.wait()
             store.state_file.unlink(missing_ok=True)
 
 
@@ -59,15 +58,6 @@ def _stop_if_idle(store: Store, server: psutil.Process, bolt_port: int, idle_sec
             store.last_use.touch()
         elif is_idle():
             store.stop_request.touch()
-
-
-def _terminate(server: psutil.Process) -> None:
-    with suppress(psutil.NoSuchProcess):
-        server.terminate()
-        try:
-            server.wait(_STOP_SECONDS)
-        except (psutil.TimeoutExpired, subprocess.TimeoutExpired):
-            server.kill()
 
 
 if __name__ == "__main__":

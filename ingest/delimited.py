@@ -3,8 +3,10 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from itertools import chain, islice
 from pathlib import Path
 
@@ -15,6 +17,8 @@ from ingest.files import LINE, LONGEST_LINE_BYTES, text_blocks
 
 # A column's name, or its accepted names with the one to use first.
 Column = str | tuple[str, ...]
+# Of a header. A spreadsheet has no more.
+MOST_COLUMNS = 16_384
 _SEPARATORS = "\t,;|"
 _HEAD_LINES = 30
 _BATCH_ROWS = 20_000
@@ -66,10 +70,10 @@ def find_header(path: Path, required: Sequence[Column]) -> Layout:
     for number, line in enumerate(head, 1):
         for separator in sorted(_SEPARATORS, key=line.count, reverse=True):
             cells = _cells(line, separator)
-            names = name_columns(cells, required)
+            names = name_columns(cells[:MOST_COLUMNS], required)
             if not set(wanted) <= set(names):
                 continue
-            if twice := [name for name in names if name and names.count(name) > 1]:
+            if twice := [name for name, count in Counter(names).items() if name and count > 1]:
                 raise InputError.at(path, number, f"two columns are named {twice[0]!r}.")
             width = sum(map(bool, names))
             above = (sum(map(bool, _cells(title, separator))) for title in head[: number - 1])
@@ -81,7 +85,11 @@ def find_header(path: Path, required: Sequence[Column]) -> Layout:
     first = next((line.strip() for line in head if line.strip()), None)
     if first is None:
         raise InputError(f"{path}: the file is empty.")
-    raise NoHeaderError(f"{path}: no header names {', '.join(wanted)}. The file starts with {first[:80]!r}.")
+    cells = [column_name(cell) for cell in re.split(f"[{_SEPARATORS}]", first[:1000].replace('"', ""))]
+    absent = [name for name in wanted if name not in cells]
+    near = get_close_matches(absent[0], set(cells) - set(wanted), n=1, cutoff=0.75) if absent else []
+    hint = f"Is {near[0]!r} meant to be {absent[0]!r}?" if near else f"The file starts with {first[:80]!r}."
+    raise NoHeaderError(f"{path}: no header names {', '.join(wanted)}. {hint}")
 
 
 def given_header(path: Path, header: Sequence[str], required: Sequence[Column]) -> Layout:

@@ -1,11 +1,9 @@
 """The table of sources, and the one way from a source into a graph."""
 
-import functools
 import hashlib
 import importlib
 import inspect
-import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +12,6 @@ from ingest.errors import InputError
 
 # The rest is imported late, because the command line reads `SOURCES` before it shows its help.
 if TYPE_CHECKING:
-    from cypher.external import ExternalGraph
-    from cypher.managed import ManagedGraph
     from ingest.tables import GraphTables
 
 # Each source's module, imported when it is used.
@@ -24,6 +20,7 @@ SOURCES = {
     "umls": "ingest.readers.umls",
     "ddb": "ingest.readers.ddb",
     "freebase": "ingest.readers.freebase",
+    "fb15k237": "ingest.readers.fb15k237",
     "triples": "ingest.readers.triples",
     "neo4j": "ingest.readers.neo4j",
 }
@@ -36,15 +33,26 @@ def ingest(
     from cypher.external import ExternalGraph
     from cypher.managed import ManagedGraph
 
-    read = functools.partial(read_tables, source, inputs, **reader_options)
     if isinstance(graph, ExternalGraph):
+        from ingest.batches import edge_batches, node_batches
+
         graph.refuse_foreign_data()
         refuse_existing(graph, replace)
-        return _load_in_batches(graph, source, read(), replace)
+        tables = read_tables(source, inputs, **reader_options)
+        info = _describe(source, tables)
+        graph.load(info, node_batches(tables), edge_batches(tables), replace=replace)
+        return info
+    from ingest.bulk import write_import_files
+
     assert isinstance(graph, ManagedGraph)
-    with graph.lock:
+    with graph.loading() as scratch:
         refuse_existing(graph, replace)
-        return _bulk_load(graph, source, read)
+        tables = read_tables(source, inputs, **reader_options)
+        info, arguments = _describe(source, tables), write_import_files(tables, scratch)
+        # Java needs the memory now.
+        del tables
+        graph.bulk_load(info, arguments)
+    return info
 
 
 def read_tables(source: str, inputs: Sequence[str | Path], **options: Any) -> "GraphTables":
@@ -65,32 +73,6 @@ def read_tables(source: str, inputs: Sequence[str | Path], **options: Any) -> "G
 def refuse_existing(graph: Graph, replace: bool) -> None:
     if not replace and graph.exists():
         raise InputError(f"The graph {graph.name!r} already exists. Give --replace to overwrite it.")
-
-
-def _load_in_batches(graph: "ExternalGraph", source: str, tables: "GraphTables", replace: bool) -> GraphInfo:
-    from ingest.batches import edge_batches, node_batches
-
-    info = _describe(source, tables)
-    graph.load(info, node_batches(tables), edge_batches(tables), replace=replace)
-    return info
-
-
-def _bulk_load(graph: "ManagedGraph", source: str, read: Callable[[], "GraphTables"]) -> GraphInfo:
-    from ingest.bulk import write_import_files
-
-    tables = read()
-    info = _describe(source, tables)
-    # Beside the stores. Its name is fixed, so the next ingest clears what a killed one left.
-    scratch = Path(graph.lock.lock_file).with_name(graph.name) / "import"
-    scratch.mkdir(parents=True, exist_ok=True)
-    try:
-        arguments = write_import_files(tables, scratch)
-        # Java needs the memory now.
-        del tables
-        graph.bulk_load(info, arguments)
-    finally:
-        shutil.rmtree(scratch)
-    return info
 
 
 def _describe(source: str, tables: "GraphTables") -> GraphInfo:

@@ -1,6 +1,7 @@
 """Published files: taken from `PIPELINE_DATA` where they are there, and otherwise downloaded once."""
 
 import logging
+import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,20 +36,29 @@ class Published:
 
     def _download(self) -> Path:
         import pooch
+        from filelock import FileLock
 
         pooch.get_logger().setLevel(logging.ERROR)
-        folder = home() / "downloads" / self.folder
-        log.info("Downloading %s", self.url)
-        try:
-            # pooch moves the file into place only when it is whole and its checksum matches.
-            return Path(
-                pooch.retrieve(self.url, self.sha256, self.name, folder, progressbar=sys.stderr.isatty())
-            )
-        except (OSError, ValueError) as error:
-            cause = "its checksum is wrong" if "SHA256" in str(error) else str(error)
-            raise PipelineError(
-                f"Could not download {self.url}: {cause}. Try again, or put the file at {folder / self.name}."
-            ) from error
+        target = home() / "downloads" / self.folder / self.name
+        partial = target.with_name(f".{self.name}.partial")
+        with FileLock(partial.with_suffix(".lock")):
+            if target.is_file():
+                return target
+            log.info("Downloading %s", self.url)
+            # What a killed download left.
+            shutil.rmtree(partial, ignore_errors=True)
+            try:
+                whole = pooch.retrieve(
+                    self.url, self.sha256, self.name, partial, progressbar=sys.stderr.isatty()
+                )
+                return Path(whole).replace(target)
+            except (OSError, ValueError) as error:
+                cause = "its checksum is wrong" if "SHA256" in str(error) else str(error)
+                raise PipelineError(
+                    f"Could not download {self.url}: {cause}. Try again, or put the file at {target}."
+                ) from error
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
 
 
 def find_local(folder: str, *names: str) -> Path | None:

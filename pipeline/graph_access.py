@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from cypher.adhoc import run_query
+from cypher.connection import Connection
 from cypher.graph import Graph
 from pipeline.errors import PipelineError
 from pipeline.session import GraphSession
@@ -16,12 +17,14 @@ if TYPE_CHECKING:
 class KnowledgeGraph:
     def __init__(self, graph: Graph) -> None:
         self._session = GraphSession(graph)
+        # Unlike the session's, this one follows the graph when it is replaced.
+        self._connection = Connection(graph.address)
 
     def cypher(
         self, query: str, parameters: dict[str, Any] | None = None, *, write: bool = False, **limits: Any
     ) -> list[dict[str, Any]]:
         """The rows, under the guards of `pipeline cypher`. The limits are `seconds` and `max_rows`."""
-        return run_query(self._session.connection, query, parameters, write=write, **limits).records()
+        return run_query(self._connection, query, parameters, write=write, **limits).records()
 
     def subgraph(
         self,
@@ -66,6 +69,7 @@ class KnowledgeGraph:
 
     def close(self) -> None:
         self._session.close()
+        self._connection.close()
 
     def __enter__(self) -> Self:
         return self

@@ -39,6 +39,22 @@ PUBLISHED_GRAPHS = {
             "test-00001-of-00002-773a7b8213e159f5",
         )
     ],
+    "fb15k237": [
+        Published(
+            "fb15k237",
+            "https://raw.githubusercontent.com/TimDettmers/ConvE/f3c0eb286025410fa5b4c04696c918264163d0ca"
+            "/FB15k-237.tar.gz",
+            "311df7930f842a02979eaa7a802484a6afe62303c07f915f1e6edbc30cbe05e8",
+            alternatives=("train.txt", "train.txt.gz"),
+        ),
+        Published(
+            "fb15k237",
+            "https://raw.githubusercontent.com/yao8839836/kg-bert/0b8f625108efcb9b43603b6840f2548ff3d3c973"
+            "/data/FB15k-237/entity2text.txt",
+            "16beedcfad3d32696e8b0b98cfa0f5eeb144f5142225f227a64fd9ce37447da5",
+            alternatives=("entity2text.txt.gz",),
+        ),
+    ],
 }
 # Graphs that ship in the package, as triples.
 PACKAGED_GRAPHS = {"sample": SAMPLE_FOLDER / "graph.csv", "dated": DATED_FOLDER / "graph.csv"}

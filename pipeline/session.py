@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from cypher.graph import Graph, number_new_entities
 from pipeline import cache
+from pipeline.errors import PipelineError
 
 if TYPE_CHECKING:
     from retrieval.linking import Linker
@@ -38,13 +39,24 @@ class GraphSession:
             write_lexicon(self.connection, folder / "lexicon.arrow")
             return {}
 
-        return Linker(read_lexicon(cache.cached("lexicon", self.fingerprint, build).folder / "lexicon.arrow"))
+        return Linker(read_lexicon(self.cached("lexicon", self.fingerprint, build).folder / "lexicon.arrow"))
 
     @cached_property
     def neighbours(self) -> "Neighbours":
         from retrieval.neighbours import Neighbours
 
         return Neighbours(self.connection, self.info)
+
+    def cached(self, stage: str, inputs: Any, build: Callable[[Path], dict[str, Any]]) -> cache.Output:
+        """`cache.cached` for what is read from the graph. `inputs` must hold its fingerprint."""
+
+        def checked(folder: Path) -> dict[str, Any]:
+            summary = build(folder)
+            if not self.is_current():
+                raise PipelineError("The graph was edited during retrieval. Run the command again.")
+            return summary
+
+        return cache.cached(stage, inputs, checked)
 
     def kept(self, key: str, make: Callable[[], T]) -> T:
         """What a task reads the graph with, made once a session."""

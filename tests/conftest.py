@@ -1,11 +1,16 @@
 """Fixtures for all tests. Every graph is served by a real Neo4j, in a home of the tests' own."""
 
+import contextlib
 import os
 import string
+import subprocess
+import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import psutil
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
@@ -45,6 +50,26 @@ def cli():
         result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
         assert (result.exit_code != 0) == fails, result.output
         return result.stderr if fails else result.stdout
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def capped():
+    """Runs a command that must refuse its input within a minute and 1 GB, and returns its one message."""
+
+    def run(*arguments):
+        command = [sys.executable, "-m", "pipeline", *map(str, arguments)]
+        deadline = time.monotonic() + 60
+        with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+            while process.poll() is None:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    if process.memory_info().rss > 2**30 or time.monotonic() > deadline:
+                        process.kill()
+                time.sleep(0.01)
+            message = process.stderr.read()
+        assert (process.returncode, message[:6]) == (1, "Error:"), message
+        return message
 
     return run
 
@@ -137,7 +162,10 @@ def sample_run(cli, sample_graph, tmp_path_factory):
 
 @pytest.fixture
 def file_server():
-    """Serves `files[path]` on loopback at `url`. A path in `interrupted` breaks off halfway."""
+    """Serves `files[path]` on loopback at `url`. A path in `interrupted` breaks off halfway.
+
+    With `stall_after`, it sends that many bytes, sets `stalled` and waits for the client to go.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -147,6 +175,12 @@ def file_server():
             self.send_response(200)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
+            if http.stall_after is not None:
+                self.wfile.write(body[: http.stall_after])
+                http.stalled.set()
+                with contextlib.suppress(ConnectionError):
+                    self.rfile.read()
+                return
             self.wfile.write(body[: len(body) // 2] if self.path in http.interrupted else body)
 
         def log_message(self, *_):
@@ -154,6 +188,7 @@ def file_server():
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http:
         http.files, http.interrupted, http.url = {}, set(), f"http://127.0.0.1:{http.server_port}"
+        http.stall_after, http.stalled = None, threading.Event()
         threading.Thread(target=http.serve_forever, args=(0.01,)).start()
         yield http
         http.shutdown()

@@ -64,4 +64,7 @@ def _records(path: Path, key: str, fields: tuple[str, ...]) -> pl.DataFrame:
         if not isinstance(values, list) or len(values) != len(fields):
             raise InputError(f"{path}: the record {name[:80]!r} is not [{', '.join(fields)}].")
     rows = [(name, *map(str, values)) for name, values in records.items()]
-    return pl.DataFrame(rows, schema=dict.fromkeys((key, *fields), pl.String), orient="row")
+    try:
+        return pl.DataFrame(rows, schema=dict.fromkeys((key, *fields), pl.String), orient="row")
+    except UnicodeEncodeError as error:
+        raise InputError(f"{path}: {error.object[:80]!a} is not valid Unicode.") from None

@@ -1,10 +1,12 @@
 """Joins DrugBank's full XML, or its open vocabulary CSV, to the concepts of UMLS."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 from xml.etree import ElementTree
-from xml.parsers.expat import ErrorString
+from xml.parsers import expat
 
 import polars as pl
 
@@ -14,6 +16,8 @@ from ingest.files import open_bytes, plain_name, require_filled
 from ingest.tables import ENDS, TEXT_LIST, TRIPLE, GraphBuilder
 
 DEEPEST_XML = 64
+LARGEST_DRUG_BYTES = 256 * 2**20
+MOST_DRUG_ELEMENTS = 3_000_000
 _NAMESPACES = {"": "http://www.drugbank.ca"}
 _TEXT = pl.String()
 _NODE = pl.Schema({"key": _TEXT, "name": _TEXT, "aliases": TEXT_LIST, "type": _TEXT, "code": _TEXT})
@@ -107,22 +111,53 @@ def _links(drug: ElementTree.Element) -> Iterator[tuple[str, str, str, str, str 
         yield "has_category", f"category:{name}", name, "Drug category", _text(category, "mesh-id") or None
 
 
+class _Limited:
+    """Checks what the parser reads, because it reports no declaration, and no text until that has ended."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream, self.bytes, self.elements = stream, 0, 0
+        self._prolog = expat.ParserCreate()
+        self._prolog.EntityDeclHandler = self._refuse_entity
+
+    def read(self, _size: int = -1, /) -> bytes:
+        if self.bytes > LARGEST_DRUG_BYTES or self.elements > MOST_DRUG_ELEMENTS:
+            raise ValueError(
+                f"one drug has over {LARGEST_DRUG_BYTES // 2**20} MB or {MOST_DRUG_ELEMENTS:,} elements"
+            )
+        # Reads grow while no element starts, because Expat scans an unfinished tag again after each.
+        chunk = self._stream.read(2**14 + self.bytes // (4 + self.elements))
+        self.bytes += len(chunk)
+        if not self.elements:
+            # The real parser finds the same fault.
+            with suppress(expat.ExpatError):
+                self._prolog.Parse(chunk)
+        return chunk
+
+    def _refuse_entity(self, name: str, *_: object) -> None:
+        raise ValueError(f"it declares the entity {name[:40]!r}. DrugBank has none, so none is expanded")
+
+
 def _drugs(path: Path) -> Iterator[ElementTree.Element]:
-    """The root's children, one in memory at a time. Expat itself refuses runaway entity expansion."""
+    """The root's children, one in memory at a time."""
     depth = 0
     with open_bytes(path) as stream:
+        source = _Limited(stream)
         try:
-            for event, element in ElementTree.iterparse(stream, ("start", "end")):
+            for event, element in ElementTree.iterparse(source, ("start", "end")):
+                source.elements += event == "start"
                 depth += 1 if event == "start" else -1
                 if depth > DEEPEST_XML:
-                    raise InputError(f"{path}: the XML is nested more than {DEEPEST_XML} deep.")
+                    raise ValueError(f"the XML is nested more than {DEEPEST_XML} deep")
                 if depth == 1 and event == "end":
                     yield element
                     element.clear()
+                    source.bytes, source.elements = 0, 1
         except ElementTree.ParseError as error:
             raise InputError.at(
-                path, error.position[0], f"this is not valid XML: {ErrorString(error.code)}."
+                path, error.position[0], f"this is not valid XML: {expat.ErrorString(error.code)}."
             ) from None
+        except ValueError as error:
+            raise InputError(f"{path}: {error}.") from None
 
 
 def _texts(element: ElementTree.Element, location: str) -> list[str]:

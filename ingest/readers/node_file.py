@@ -73,7 +73,8 @@ def _items(cell: str) -> list[str]:
     """'a | b', or a JSON list, in which an item can hold any text."""
     if cell.startswith('["') or cell == "[]":
         try:
-            return [str(item) for item in json.loads(cell)]
+            # JSON can spell half of a surrogate pair, which nothing can store.
+            return [str(item).encode(errors="replace").decode() for item in json.loads(cell)]
         except (ValueError, RecursionError):
             pass
     return [item.strip() for item in cell.split("|")]

@@ -112,7 +112,7 @@ def _find_layout(path: Path) -> Layout:
             continue
     line, _, cells = first_row(path, len(TRIPLE))
     shown = ", ".join(repr(cell[:40]) for cell in cells[:8])
-    header_words = sum(bool(_HEADER_WORD.fullmatch(column_name(cell))) for cell in cells)
+    header_words = sum(bool(_HEADER_WORD.fullmatch(column_name(cell))) for cell in cells[:8])
     if header_words > 1 or column_name(cells[1]) in ("relation", "predicate") or any(cells[len(TRIPLE) :]):
         raise InputError.at(
             path,

@@ -1,9 +1,11 @@
 """The `pipeline` command. Its modules import little at the top, so that it starts at once."""
 
+import errno
 import gc
 import io
 import logging
 import os
+import signal
 import sys
 import warnings
 from typing import Any
@@ -29,8 +31,34 @@ class _Commands(click.Group):
             return super().invoke(context)
         except BrokenPipeError:
             raise
-        except (GraphError, InputError, ModelError, PipelineError, OSError) as error:
-            raise click.ClickException(printable(str(error), keep="\n")) from error
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted.", err=True)
+            context.exit(128 + signal.SIGINT)
+        except Exception as error:
+            if (message := _message(error)) is None:
+                raise
+            raise click.ClickException(printable(message, keep="\n")) from error
+
+
+class _PlainText(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record), keep="\n")
+
+
+def _message(error: Exception) -> str | None:
+    """None for an error that is the pipeline's own fault, and so deserves its traceback."""
+    if isinstance(error, GraphError | InputError | ModelError | PipelineError):
+        return str(error)
+    # Each library that writes has an exception of its own for this, but all quote the system's words.
+    if os.strerror(errno.ENOSPC) in str(error):
+        from pipeline.locations import home
+
+        return f"The disk is full. Make room, and run the command again. Graphs and caches are in {home()}."
+    if isinstance(error, MemoryError):
+        return "There is not enough memory for this."
+    if isinstance(error, UnicodeEncodeError) and error.encoding == "utf-8":
+        return f"{error.object[:80]!a} is not valid Unicode. Is the terminal set to UTF-8?"
+    return str(error) if isinstance(error, OSError) else None
 
 
 @click.group(cls=_Commands, commands=[run, ingest, cypher, subgraph, ask, evaluate, compare, serve, db])
@@ -41,8 +69,10 @@ def main() -> None:
     gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    logging.basicConfig(format="%(message)s", level=logging.ERROR)
-    for package in ("pipeline", "ingest"):
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PlainText())
+    logging.basicConfig(handlers=[handler], level=logging.ERROR)
+    for package in ("pipeline", "ingest", "cypher"):
         logging.getLogger(package).setLevel(logging.INFO)
     logging.getLogger("neo4j").propagate = False
     warnings.filterwarnings("ignore", category=FutureWarning, module="torch")

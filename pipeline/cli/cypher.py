@@ -1,4 +1,5 @@
 import json
+import sys
 from typing import Any
 
 import click
@@ -44,6 +45,7 @@ def cypher(
 ) -> None:
     """Run a Cypher query, read-only unless --write is given."""
     values = {key: _parameter(text) for key, text in parameters.items()}
+    _import_lean_driver()
     with chosen_graph(graph, uri).connect() as connection:
         result = run_query(connection, query, values, write=write, seconds=timeout, max_rows=max_rows)
     if output_format == "json":
@@ -54,11 +56,22 @@ def cypher(
         click.echo(f"{change.replace('_', ' ')}: {count}", err=True)
 
 
+def _import_lean_driver() -> None:
+    """Half of the driver's import goes to libraries whose arrays it accepts as parameters. We pass none."""
+    hidden = [name for name in ("numpy", "pandas", "pyarrow") if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        import neo4j  # noqa: F401
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+
+
 def _parameter(text: str) -> Any:
     def whole_number(digits: str) -> int | str:
         return int(digits) if abs(int(digits)) < 2**63 else digits
 
     try:
         return json.loads(text, parse_int=whole_number, parse_constant=str)
-    except ValueError:
+    except (ValueError, RecursionError):
         return text

@@ -38,12 +38,12 @@ def list_graphs(output_format: str) -> None:
 @format_option("table", "json")
 def status(name: str | None, graph: str | None, output_format: str) -> None:
     """Show which servers run, and where."""
-    from cypher import server
+    from cypher.server import status
 
     rows = [
         (each.name, *(("running", state.bolt_uri, state.pid) if state else ("stopped", None, None)))
         for each in _all_or(name or graph)
-        for state in [server.status(each.store)]
+        for state in [status(each.store)]
     ]
     _print(("graph", "server", "uri", "pid"), rows, output_format)
 
@@ -61,10 +61,10 @@ def start(name: str | None, graph: str | None) -> None:
 @graph_option
 def stop(name: str | None, graph: str | None) -> None:
     """Stop a graph's server, or all of them."""
-    from cypher import server
+    from cypher.server import stop
 
     for each in _all_or(name or graph):
-        server.stop(each.store)
+        stop(each.store)
 
 
 @db.command()
@@ -75,11 +75,11 @@ def browser(name: str | None, graph: str | None, launch: bool) -> None:
     """Open Neo4j Browser on a graph."""
     import webbrowser
 
-    from cypher import server
+    from cypher.server import start
     from cypher.store import USER
 
     store = _one(name or graph).store
-    url = server.start(store).browser_url
+    url = start(store).browser_url
     click.echo(url)
     click.echo(f"Sign in as {USER}, with the password in {store.password_file}", err=True)
     if launch:
@@ -93,6 +93,8 @@ def browser(name: str | None, graph: str | None, launch: bool) -> None:
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 def drop(name: str | None, graph: str | None, uri: str | None, yes: bool) -> None:
     """Delete a graph."""
+    if name and graph and name != graph:
+        raise click.UsageError(f"Name one graph, not both {name!r} and {graph!r}.")
     doomed = chosen_graph(name or graph, uri)
     if not yes:
         click.confirm(f"Delete the graph {doomed.name}? (--yes skips this question)", abort=True, err=True)

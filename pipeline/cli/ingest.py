@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ingest.sources import SOURCES
-from pipeline.cli.options import uri_option
+from pipeline.cli.options import NearestChoice, uri_option
 from pipeline.cli.output import print_table, printable
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ def _names(_context: click.Context, _option: click.Parameter, text: str | None) 
 
 
 @click.command()
-@click.argument("source", type=click.Choice(list(SOURCES)))
+@click.argument("source", type=NearestChoice(list(SOURCES)))
 @click.argument("inputs", nargs=-1, metavar="[SOURCE]...")
 @click.option("--name", metavar="NAME", help="The graph's name.  [default: the source's]")
 @click.option("--replace", is_flag=True, help="Overwrite a graph of that name.")
@@ -50,21 +50,21 @@ def ingest(
 ) -> None:
     """Load a graph from files or folders, or from the address of another Neo4j.
 
-    Without a SOURCE, conceptnet, ddb and freebase use their published files.
+    Without a SOURCE, conceptnet, ddb, freebase and fb15k237 use their published files.
     """
-    from ingest import sources
+    from ingest.sources import ingest, refuse_existing
     from pipeline.graphs import PUBLISHED_GRAPHS, find_graph, published_files
 
     graph = find_graph(name or source, uri)
     files: list[str | Path] = list(inputs)
     if not files and source in PUBLISHED_GRAPHS:
         # Before a download that may take long.
-        sources.refuse_existing(graph, replace)
+        refuse_existing(graph, replace)
         files += published_files(source)
     if topics or topic_file:
         options["topics"] = [*topics, *(_read_topics(topic_file) if topic_file else [])]
     given = {option: value for option, value in options.items() if value is not None}
-    _print_summary(graph.name, sources.ingest(graph, source, files, replace=replace, **given))
+    _print_summary(graph.name, ingest(graph, source, files, replace=replace, **given))
 
 
 def _read_topics(path: Path) -> list[str]:

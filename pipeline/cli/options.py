@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from pipeline.errors import suggest
+
 if TYPE_CHECKING:
     from cypher.graph import Graph
 
@@ -18,9 +20,14 @@ uri_option = click.option(
 graph_option = click.option("--graph", metavar="NAME", help="A graph from `pipeline db list`.")
 
 
+class NearestChoice(click.Choice[str]):
+    def get_invalid_choice_message(self, value: Any, ctx: click.Context | None) -> str:
+        return f"{value!r} is not known. {suggest(str(value), self.choices)}"
+
+
 def format_option(*formats: str) -> Callable[[Command], Command]:
     return click.option(
-        "--format", "output_format", type=click.Choice(formats), default=formats[0], show_default=True
+        "--format", "output_format", type=NearestChoice(formats), default=formats[0], show_default=True
     )
 
 

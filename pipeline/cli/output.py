@@ -6,6 +6,7 @@ import math
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import click
@@ -33,7 +34,8 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
 def print_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """A text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    writer = csv.writer(sys.stdout, lineterminator="\n")
+    # Python before 3.13 quotes a line break only if it is part of the row's ending.
+    writer = csv.writer(SimpleNamespace(write=lambda row: sys.stdout.write(f"{row[:-2]}\n")))
     for row in (columns, *rows):
         cells = [
             f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else _cell(value) for value in row

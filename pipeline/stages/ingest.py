@@ -28,7 +28,10 @@ def ensure_graph(graph: Graph, name: str) -> bool:
         return False
     record = home() / "cache" / "ingest" / f"{digest([graph.name, name])}.json"
     record.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(record.with_suffix(".lock")):
+    if graph.exists() and not _has_new_files(graph, name, record):
+        return False
+    # Asked again under the locks, because another command may have ingested it meanwhile.
+    with FileLock(record.with_suffix(".lock")), graph.locked():
         exists = graph.exists()
         if exists and not _has_new_files(graph, name, record):
             return False

@@ -3,8 +3,9 @@
 import math
 import re
 import threading
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -99,7 +100,13 @@ class CandidateSource:
                 return self._fetch_block(topics)
 
         with ThreadPoolExecutor(_BLOCKS_AT_ONCE) as pool:
-            yield from pool.map(in_turn, blocks)
+            # Only a few are queued, so that an interruption or a failure does not wait for all the rest.
+            queued: deque[Future[list[Candidates]]] = deque()
+            for block in blocks:
+                queued.append(pool.submit(in_turn, block))
+                if len(queued) > _BLOCKS_AT_ONCE:
+                    yield queued.popleft().result()
+            yield from (future.result() for future in queued)
 
     def _read(self, query: str, **parameters: Any) -> Any:
         """The caches are for one thread at a time, which gives up its turn only to wait for Neo4j."""

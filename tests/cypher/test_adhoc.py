@@ -1,4 +1,7 @@
 import json
+import re
+import subprocess
+import sys
 import time
 
 import pytest
@@ -88,3 +91,39 @@ def test_a_syntax_error_quotes_the_query_as_typed(cypher):
     message = cypher("MATCH (n RETURN n", fails=True)
     assert '"MATCH (n RETURN n"' in message
     assert "EXPLAIN" not in message
+
+
+def test_a_result_that_is_too_large_is_refused_quickly_under_a_memory_cap(cypher, capped):
+    long = "reduce(text = 'x', n IN range(1, 15) | text + text)"
+    for query, message in {
+        f"WITH {long} AS text UNWIND range(1, 90000) AS n RETURN text": "The result is over 256 MB",
+        f"WITH {long} AS text RETURN [n IN range(1, 90000) | text]": "too large|lack of memory",
+    }.items():
+        assert re.search(message, capped("cypher", query, "--graph", "scratch"))
+    assert rows(cypher, "RETURN 1 AS n") == [{"n": 1}]
+
+
+@pytest.mark.parametrize("query", ["PROFILE RETURN 1", "/* why */ profile MATCH (n) RETURN n"])
+def test_profile_gets_a_clear_message(cypher, query):
+    assert "PROFILE is not supported" in cypher(query, fails=True)
+
+
+def test_text_that_is_not_unicode_gets_one_message(cypher):
+    assert "not valid Unicode" in cypher("RETURN $a", "--param", "a=caf\udce9", fails=True)
+
+
+def test_the_command_imports_no_array_library(cypher):
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "pipeline",
+        "cypher",
+        "RETURN 1",
+        "--graph",
+        "scratch",
+    ]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert " neo4j.graph" in imports
+    assert not re.findall(r" (numpy|pyarrow|polars|torch|pydantic)\.", imports)

@@ -16,7 +16,9 @@ def test_a_jar_is_kept_only_if_its_checksum_matches_and_is_fetched_once(file_ser
     assert not list(tmp_path.rglob("*.jar"))
 
     file_server.files["/org/example/thing/1.0/thing-1.0.jar"] = b"genuine"
+    (left_by_a_kill := tmp_path / "partial-x").mkdir()
     fetch_jars([jar], tmp_path, repositories)
+    assert not left_by_a_kill.exists()
     file_server.files.clear()
     fetch_jars([jar], tmp_path, repositories)
     assert (tmp_path / "thing-1.0.jar").read_bytes() == b"genuine"

@@ -204,7 +204,8 @@ def test_the_command_prints_a_summary(server, tmp_path):
 
 def test_no_message_holds_a_password(server, monkeypatch):
     monkeypatch.setenv("NEO4J_PASSWORD", "wrong-secret")
-    for uri in (server.uri, server.uri.replace("//", "//neo4j:wrong-secret@"), "neo4j:wrong-secret"):
+    inside = server.uri.replace("//", "//neo4j:wrong-secret@")
+    for uri in (server.uri, inside, f"{server.uri}?user=neo4j,password=wrong-secret", "neo4j:wrong-secret"):
         with pytest.raises(GraphError) as raised:
             ExternalGraph(uri).info()
         assert "wrong-secret" not in str(raised.value)

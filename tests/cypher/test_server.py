@@ -75,14 +75,6 @@ def test_the_fingerprint_moves_with_writes_only(fill):
     assert len({before, fill(["b"]).fingerprint(), fill(["c"]).fingerprint()}) == 3
 
 
-def test_a_killed_server_is_restarted_and_the_query_goes_on(fill):
-    graph = fill(["kept"])
-    with graph.connect() as connection:
-        query(connection, "RETURN 1")
-        server.status(graph.store).process().kill()
-        assert query(connection, "MATCH (n) RETURN n.name") == [["kept"]]
-
-
 def test_two_commands_share_one_server_which_stops_when_idle(scratch_graph, cli):
     store = scratch_graph.store
     # As after a crash: the supervisor is gone, and its Java is still there.

@@ -115,7 +115,7 @@ ENTITIES = '<!ENTITY e0 "aaaaaaaaaa">' + "".join(f'<!ENTITY e{n + 1} "{f"&e{n};"
     [
         ("<drugbank>\n<drug></drugbank>", "line 2: this is not valid XML"),
         ("<a>" * 100, "nested more than 64 deep"),
-        (f"<!DOCTYPE d [{ENTITIES}]><d>&e10;</d>", "amplification"),
+        (f"<!DOCTYPE d [{ENTITIES}]><d>&e10;</d>", "it declares the entity"),
         ("<drugbank/>", "no drugs"),
     ],
     ids=["unclosed", "deep", "expanding", "empty"],
@@ -136,4 +136,10 @@ def test_faulty_releases(release, write):
 def test_real_samples(real_data, triples_of):
     samples = real_data / "samples"
     tables = read_tables("umls", [samples / "umls"], drugbank=samples / "drugbank" / "drugbank.xml.gz")
-    assert ("Lepirudin", "has_target", "Prothrombin") in triples_of(tables)
+    assert triples_of(tables) >= {
+        ("Lepirudin", "has_target", "Prothrombin"),
+        # Real rows read the right way round.
+        ("Mesna", "may_treat", "Cystitis"),
+        ("Succimer", "isa", "Antidote"),
+        ("Phosphatidylcholines", "parent_of", "1,2-Dipalmitoylphosphatidylcholine"),
+    }

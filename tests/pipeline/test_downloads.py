@@ -1,5 +1,9 @@
 import hashlib
+import random
+import subprocess
+import sys
 from dataclasses import replace
+from signal import SIGINT, SIGKILL
 
 import pytest
 
@@ -20,6 +24,26 @@ def published(file_server, monkeypatch, tmp_path):
     return Published("set", f"{file_server.url}/set.zip", hashlib.sha256(CONTENT).hexdigest())
 
 
+def downloaded(home):
+    return [path.name for path in home.rglob("*") if path.is_file() and path.suffix != ".lock"]
+
+
+@pytest.mark.parametrize(("seed", "signal_number"), [(0, SIGKILL), (1, SIGKILL), (2, SIGINT)])
+def test_a_killed_download_is_done_again_and_leaves_nothing_behind(
+    published, file_server, tmp_path, seed, signal_number
+):
+    file_server.stall_after = random.Random(seed).randrange(len(CONTENT))
+    script = f"from pipeline.downloads import Published; {published!r}.fetch()"
+    with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.DEVNULL) as process:
+        assert file_server.stalled.wait(60)
+        process.send_signal(signal_number)
+        process.wait(10)
+    assert published.find() is None
+    file_server.stall_after = None
+    assert published.fetch().read_bytes() == CONTENT
+    assert downloaded(tmp_path) == ["set.zip"]
+
+
 def test_a_file_is_downloaded_once(published, file_server):
     assert published.fetch().read_bytes() == CONTENT
     file_server.files.clear()
@@ -38,7 +62,7 @@ def test_a_failed_download_leaves_nothing_and_says_what_to_do(published, file_se
     assert published.url in str(raised.value)
     assert str(tmp_path / "downloads" / "set" / "set.zip") in str(raised.value)
     assert ("checksum is wrong" in str(raised.value)) == (fault == "tampered")
-    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert not downloaded(tmp_path)
 
     file_server.files, file_server.interrupted = {"/set.zip": CONTENT}, set()
     assert published.fetch().read_bytes() == CONTENT

@@ -38,7 +38,7 @@ class Retriever:
             write_catalogue(graph.connection, graph.info, settings.type_relations.split(), folder)
             return {}
 
-        self._stored = cache.cached("catalogue", [graph.fingerprint, settings.type_relations], build)
+        self._stored = graph.cached("catalogue", [graph.fingerprint, settings.type_relations], build)
         self._settings, self._known_topics = settings, known_topics
         self._catalogue = (self._stored.folder / CATALOGUE_FILE).read_text(encoding="utf-8")
         self._index = NameIndex(self._stored.folder)
