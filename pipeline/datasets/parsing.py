@@ -1,8 +1,11 @@
 """Turns a file's records into questions, or says which line is wrong and why."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path
+from string import ascii_uppercase
 from typing import Any
 
 from ingest.errors import InputError
@@ -10,6 +13,9 @@ from pipeline.datasets.questions import Question, clean
 from pipeline.datasets.records import Records, read_records
 from pipeline.errors import PipelineError
 
+_ANSWER_FIELDS = ("answerkey", "answer_key", "answer_idx", "answer", "answers")
+# Each field's names, with the usual one first.
+_FIELDS = (("question",), ("choices", "options"), ("answer", *_ANSWER_FIELDS), ("topic", "topics"))
 # A way to read `answer`, as the places of the choices that it could mean.
 _Reading = Callable[[Question, str], list[int]]
 
@@ -39,6 +45,7 @@ def read_questions(path: Path, records: Records | None = None) -> list[Question]
 
 
 def _parse(record: dict[str, Any], default_id: str) -> tuple[Question, bool]:
+    _refuse_misspelt(tuple(record))
     text = record.get("question")
     choices = record.get("choices", record.get("options"))
     if isinstance(text, dict):
@@ -51,14 +58,24 @@ def _parse(record: dict[str, Any], default_id: str) -> tuple[Question, bool]:
         _text(text, "question"),
         _texts(texts, "choice"),
         _texts(labels, "label"),
-        _texts(record.get("topic") or [], "topic"),
+        # Beside choices, a topic is the question's subject area.
+        [] if texts else _texts(record.get("topic") or record.get("topics") or [], "topic"),
     )
-    fields = ("answerkey", "answer_key", "answer_idx", "answer", "answers")
-    given = next((record[field] for field in fields if record.get(field) not in (None, "")), None)
+    given = next((record[field] for field in _ANSWER_FIELDS if record.get(field) not in (None, "")), None)
     answers = None if given is None else tuple(_texts(given, "answer"))
     if texts and answers is not None and len(answers) != 1:
         raise PipelineError("a question with choices has exactly one answer.")
     return replace(question, answers=answers), bool(labels)
+
+
+@functools.lru_cache(maxsize=64)
+def _refuse_misspelt(fields: tuple[str, ...]) -> None:
+    """Other fields are ignored, so a slip would silently leave a question without its choices or answer."""
+    # A numbered field, such as `choice_1`, is no slip.
+    unread = {field for field in fields[:100] if field.isalpha()}.difference(*_FIELDS)
+    for names in _FIELDS:
+        if set(names).isdisjoint(fields) and (near := get_close_matches(names[0], unread, n=1, cutoff=0.8)):
+            raise PipelineError(f"there is no field {near[0]!r}. Did you mean {names[0]}?")
 
 
 def _labelled(choices: Any) -> tuple[list[Any], list[Any]]:
@@ -104,7 +121,13 @@ def _matching(field: str) -> _Reading:
 
 
 def _counted_from(first: int) -> _Reading:
-    return lambda question, answer: [p for p in range(len(question.choices)) if str(p + first) == answer]
+    def places(question: Question, answer: str) -> list[int]:
+        # With A, C and D, as where the cell under B is empty, the third could be C or D.
+        if question.labels[0] == "A" and not ascii_uppercase.startswith("".join(question.labels)):
+            return []
+        return [place for place in range(len(question.choices)) if str(place + first) == answer]
+
+    return places
 
 
 def _with_answer_labels(path: Path, questions: dict[int, Question], has_own_labels: bool) -> list[Question]:

@@ -2,7 +2,7 @@ import csv
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ingest.errors import InputError
@@ -107,6 +107,58 @@ def test_a_bad_question_is_named_by_file_line_and_cause(tmp_path, change, cause)
 def test_an_ambiguous_or_broken_file_is_refused(tmp_path, content, cause):
     with pytest.raises(InputError, match=cause):
         read_questions(write(tmp_path / "q.jsonl", content))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("q.csv", "question,chioces,answer\nWhy?,so|no,so\n", "no field 'chioces'. Did you mean choices"),
+        ("q.csv", "question,choices,anwser\nWhy?,so|no,so\n", "no field 'anwser'. Did you mean answer"),
+        ("q.csv", "qestion,choices,answer\nWhy?,so|no,so\n", "Is 'qestion' meant to be 'question'"),
+        ("q.jsonl", [{"question": "Who?", "answers": ["Al"], "topik": "Bo"}], "Did you mean topic"),
+        ("q.csv", "question,A,B,C,D,answer\nWhy?,so,,no,eh,3\n", "the answer '3' is not among"),
+    ],
+)
+def test_a_slip_is_named_and_not_read_as_something_else(tmp_path, name, content, cause):
+    with pytest.raises(InputError, match=cause):
+        read_questions(write(tmp_path / name, content))
+
+
+def test_only_an_open_question_has_topics(tmp_path):
+    assert read_questions(write(tmp_path / "q.jsonl", [GOOD | {"topic": "biology"}]))[0].topics == ()
+    assert read_questions(write(tmp_path / "q.jsonl", [{"question": "Who?", "topics": ["Al"]}]))[
+        0
+    ].topics == ("Al",)
+
+
+@given(st.lists(st.tuples(text, st.lists(text, max_size=3), text), min_size=1, max_size=4))
+def test_any_open_question_survives_jsonl_and_csv(tmp_path_factory, rows):
+    folder = tmp_path_factory.mktemp("questions")
+    fields = ("question", "answers", "topic")
+    write(folder / "q.jsonl", [dict(zip(fields, row, strict=True)) for row in rows])
+    with (folder / "q.csv").open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([fields, *((q, json.dumps(answers), topic) for q, answers, topic in rows)])
+    for name in ("q.jsonl", "q.csv"):
+        assert [(q.text, list(q.answers), *q.topics) for q in read_questions(folder / name)] == rows
+
+
+scalars = st.none() | st.booleans() | st.integers(0, 3) | st.sampled_from(["", "A", "so", "no"])
+keys = st.sampled_from(["id", "question", "stem", "choices", "label", "text", "answer", "answers", "topic"])
+values = st.recursive(
+    scalars, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(keys, inner), max_leaves=6
+)
+
+
+@settings(max_examples=150)
+@given(st.dictionaries(keys, values, max_size=2))
+def test_any_record_is_read_whole_or_refused(tmp_path_factory, change):
+    try:
+        (question,) = read_questions(write(tmp_path_factory.getbasetemp() / "q.jsonl", [GOOD | change]))
+    except InputError as error:
+        assert "q.jsonl" in str(error)
+    else:
+        assert question.text and len(question.choices) == len(question.labels)
+        assert not question.choices or question.answers is None or question.answers[0] in question.labels
 
 
 def test_dev_is_cut_from_train_and_repeats_are_counted(tmp_path):
