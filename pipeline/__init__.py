@@ -1,7 +1,13 @@
 """Question answering over knowledge graphs in Neo4j."""
 
+# ruff: noqa: E402
+
 import importlib
 from typing import TYPE_CHECKING, Any
+
+from pipeline.namesakes import register_hidden_packages
+
+register_hidden_packages()
 
 from cypher.errors import GraphError
 from ingest.errors import InputError
