@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor, nn
 
+from models.links import find_links
 from models.lm import LanguageModelAlone
 
 if TYPE_CHECKING:
     from torch_geometric.data import Batch
-
-_QUESTION, _ANSWER = 1, 2
 
 
 class OneBit(LanguageModelAlone):
@@ -20,7 +19,6 @@ class OneBit(LanguageModelAlone):
         self.worth = nn.Linear(settings["context_width"], 1)
 
     def forward(self, context: Tensor, graphs: "Batch") -> Tensor:
-        source_type, target_type = graphs.node_type[graphs.edge_index]
-        linked_answers = graphs.edge_index[1, (source_type == _QUESTION) & (target_type == _ANSWER)]
+        linked_answers = graphs.edge_index[1, find_links(graphs)]
         bit = torch.zeros_like(context[:, 0]).index_fill(0, graphs.batch[linked_answers], 1)
         return super().forward(context, graphs) + bit * self.worth(context).squeeze(1)

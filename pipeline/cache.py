@@ -1,9 +1,7 @@
 """Each stage's output, stored under a key made of its inputs' content and its settings."""
 
-import errno
 import hashlib
 import json
-import os
 import shutil
 import time
 from collections.abc import Callable, Iterator
@@ -14,7 +12,6 @@ from typing import Any
 
 from filelock import FileLock
 
-from pipeline.errors import PipelineError
 from pipeline.locations import home
 
 # Raise this when a stage's files or results change: it is part of every key.
@@ -110,13 +107,6 @@ def drafting(folder: Path) -> Iterator[Path]:
     try:
         folder.mkdir()
         yield folder
-    except Exception as error:
-        # Each library that writes has an exception of its own for this, but all quote the system's words.
-        if os.strerror(errno.ENOSPC) not in str(error):
-            raise
-        raise PipelineError(
-            f"The disk that holds {folder.parent} is full. Make room, and run the command again."
-        ) from error
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 

@@ -11,7 +11,7 @@ from pipeline.datasets.questions import Question
 from pipeline.shards import Tables
 from pipeline.training.inference import in_runs
 from retrieval.batches import WorkingGraphs
-from retrieval.ragged import bounds_of, owners_of, rows_within
+from retrieval.ragged import bounds_of
 from retrieval.schema import edge_type_count
 
 
@@ -44,9 +44,8 @@ class Loader:
 
     def _batch(self, rows: np.ndarray) -> Batch:
         questions = [self._questions[row] for row in rows]
-        batch = self._graphs.batch(rows_within(self._bounds, rows))
+        batch = self._graphs.of_questions(self._bounds, rows)
         batch.x = batch.entity_features[batch.entity].float()
-        batch.question = torch.from_numpy(owners_of(bounds_of([len(q.choices) for q in questions])))
         batch.question_text = [question.text for question in questions for _ in question.choices]
         batch.choice_text = [choice for question in questions for choice in question.choices]
         if questions[0].answers:

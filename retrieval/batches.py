@@ -8,7 +8,7 @@ import torch
 from torch_geometric.data import Batch
 
 from retrieval.features import Features
-from retrieval.ragged import ListColumn, owners_of
+from retrieval.ragged import ListColumn, owners_of, rows_within
 from retrieval.schema import FIRST_RELATION, SELF_LOOP, TO_ANSWER, TO_QUESTION, ContextEdges, NodeType
 
 _COLUMNS = ("node_type", "relevance", "feature", "source", "target", "relation")
@@ -36,6 +36,14 @@ class WorkingGraphs:
         self.features = Features(features)
         types = {relation: FIRST_RELATION + 2 * place for place, relation in enumerate(vocabulary)}
         self._edge_types = np.array([types.get(relation, -1) for relation in relations], np.int32)
+
+    def of_questions(self, bounds: np.ndarray, questions: np.ndarray) -> Batch:
+        """`bounds` are each question's rows. `question` is each graph's place in `questions`."""
+        batch = self.batch(rows_within(bounds, questions))
+        batch.question = torch.arange(len(questions)).repeat_interleave(
+            torch.from_numpy(bounds[questions + 1] - bounds[questions])
+        )
+        return batch
 
     def batch(self, rows: np.ndarray) -> Batch:
         """`entity` is each node's row of `entity_features`; the context nodes' row is zeros."""

@@ -78,30 +78,26 @@ def evaluate(folder: Path, dataset: str | None, graph: str | None, uri: str | No
 
 @click.command()
 @click.argument("folders", nargs=-1, required=True, type=_FOLDER, metavar="DIR...")
+@click.option("--seeds", "pool_seeds", is_flag=True, help="One row for runs that differ only in their seed.")
 @format_option("table", "json")
-def compare(folders: tuple[Path, ...], output_format: str) -> None:
+def compare(folders: tuple[Path, ...], pool_seeds: bool, output_format: str) -> None:
     """Set runs side by side, with a paired test of each against the first."""
     from pipeline.report.comparison import compare_runs
 
-    rows = compare_runs(folders)
+    rows = compare_runs(folders, pool_seeds=pool_seeds)
     if output_format == "json":
         return print_json(rows)
-    print_table(
-        ("split", "run", "model", "metric", "score", "95% interval", "paired", "difference", "p"),
-        [
-            (
-                *(row[column] for column in ("split", "run", "model", "metric")),
-                f"{row['score']:.3f}",
-                "{:.3f} to {:.3f}".format(*row["interval"]),
-                *(
-                    (row["paired"], f"{row['difference']:+.3f}", f"{row['p']:.2g}")
-                    if row["paired"]
-                    else [""] * 3
-                ),
-            )
-            for row in rows
-        ],
-    )
+    cells = [
+        {column: row[column] for column in ("split", "run", "model", "metric")}
+        | {"score": f"{row['score']:.3f}", "95% interval": "{:.3f} to {:.3f}".format(*row["interval"])}
+        | ({"seeds": " ".join(f"{score:.3f}" for score in row["seeds"])} if pool_seeds else {})
+        | {
+            column: format(row[column], style) if row["paired"] else ""
+            for column, style in (("paired", "d"), ("difference", "+.3f"), ("p", ".2g"))
+        }
+        for row in rows
+    ]
+    print_table(tuple(cells[0]), [tuple(row.values()) for row in cells])
 
 
 @click.command()

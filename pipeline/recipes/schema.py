@@ -70,6 +70,8 @@ class Gnn(Section):
     dropout: Share = 0.1
     norm: Literal["layer", "batch"] = "layer"
     context_edges: ContextEdges = "topics"
+    # Whether a graph model also gets the score of `models.links.LinkScorer`.
+    links: bool = False
     # What QA-GNN's attention and messages see.
     node_types: bool = True
     relations: bool = True

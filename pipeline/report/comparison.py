@@ -1,42 +1,71 @@
 """Sets runs side by side, each tested against the first on the questions that both answered."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from pipeline.cache import digest
 from pipeline.errors import PipelineError
-from pipeline.run_folder import read_report
+from pipeline.report.statistics import interval
+from pipeline.run_folder import read_recipe, read_report
 
 _RESAMPLES = 20_000
+_READER_ALONE = "reader_alone_accuracy"
+# By a question's id and text.
+_Scores = dict[tuple[str, str], float]
 
 
-def compare_runs(folders: Sequence[Path]) -> list[dict[str, Any]]:
-    """A row for each split and run, on the run's main metric."""
-    reports = [read_report(folder) for folder in folders]
-    for folder, report in zip(folders, reports, strict=True):
-        if not any(report["metrics"].values()):
-            raise PipelineError(f"{folder} has no scores: it was not evaluated on questions with answers.")
-    rows = []
-    for split in ("dev", "test"):
-        baseline: dict[tuple[str, str], float] = {}
-        for folder, report in zip(folders, reports, strict=True):
-            metric = report["main_metric"]
+class _Run(NamedTuple):
+    folder: Path
+    report: dict[str, Any]
+
+
+def compare_runs(folders: Sequence[Path], *, pool_seeds: bool = False) -> list[dict[str, Any]]:
+    """A row for each split and run, on the run's main metric, and another for its reader alone.
+
+    With `pool_seeds`, runs that differ only in their seed make one row, of each question's mean score.
+    """
+    groups: dict[Any, list[_Run]] = {}
+    for place, run in enumerate(_Run(folder, read_report(folder)) for folder in folders):
+        if not any(run.report["metrics"].values()):
+            raise PipelineError(
+                f"{run.folder} has no scores: it was not evaluated on questions with answers."
+            )
+        groups.setdefault(_all_but_the_seed(run) if pool_seeds else place, []).append(run)
+    return [row for split in ("dev", "test") for row in _rows(list(groups.values()), split)]
+
+
+def _rows(groups: list[list[_Run]], split: str) -> Iterator[dict[str, Any]]:
+    baseline: _Scores = {}
+    for group in groups:
+        folder, report = group[0]
+        for metric in (report["main_metric"], _READER_ALONE):
             if metric not in report["metrics"].get(split, {}):
                 continue
-            scores = _scores(folder, split, metric)
+            seeds = [_scores(run.folder, split, metric) for run in group]
+            if any(seed.keys() != seeds[0].keys() for seed in seeds):
+                raise PipelineError(f"The seeds of {folder} did not answer the same {split} questions.")
+            scores = {key: fmean(seed[key] for seed in seeds) for key in seeds[0]}
             differences = [score - baseline[key] for key, score in scores.items() if key in baseline]
-            rows.append(
-                {"split": split, "run": str(folder), "dataset": report["dataset"], "model": report["model"]}
-                | {"metric": metric, "score": report["metrics"][split][metric]}
-                | {"interval": report["intervals"][split][metric], "paired": len(differences)}
-                | {"difference": float(np.mean(differences)) if differences else None}
-                | {"p": paired_p_value(differences) if differences else None}
-            )
-            baseline = scores if folder is folders[0] else baseline
-    return rows
+            yield {
+                "split": split,
+                "run": str(folder),
+                "dataset": report["dataset"],
+                "model": report["model"],
+                "metric": metric,
+                "score": fmean(scores.values()),
+                "seeds": [fmean(seed.values()) for seed in seeds],
+                "interval": list(interval(list(scores.values()))),
+                "paired": len(differences),
+                "difference": fmean(differences) if differences else None,
+                "p": paired_p_value(differences) if differences else None,
+            }
+            if group is groups[0]:
+                baseline = baseline or scores
 
 
 def paired_p_value(differences: Sequence[float]) -> float:
@@ -47,7 +76,12 @@ def paired_p_value(differences: Sequence[float]) -> float:
     return float((as_extreme.sum() + 1) / (_RESAMPLES + 1))
 
 
-def _scores(folder: Path, split: str, metric: str) -> dict[tuple[str, str], float]:
+def _all_but_the_seed(run: _Run) -> str:
+    # The shards' keys stand for the questions, the graph and the facts.
+    return digest([run.report["shards"], read_recipe(run.folder).model_dump(exclude={"seed"})])
+
+
+def _scores(folder: Path, split: str, metric: str) -> _Scores:
     path = folder / f"predictions.{split}.jsonl"
     try:
         records = map(json.loads, path.read_bytes().splitlines())

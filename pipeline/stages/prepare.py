@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from pipeline import ranks
 from pipeline.cache import Output, cached, find, key_of
 from pipeline.datasets.questions import Question, input_digest
-from pipeline.errors import PipelineError
 from pipeline.recipes.schema import Recipe
 from pipeline.session import GraphSession
 from pipeline.tasks.base import Task
@@ -29,11 +28,9 @@ class Preparation:
             from pipeline.shards import write_tables
 
             write_tables(folder, self._task.retrieve(graph, self._recipe, _blind(questions)))
-            if not graph.is_current():
-                raise PipelineError("The graph was edited during retrieval. Run the command again.")
             return {}
 
-        return cached("retrieve", self._retrieve_inputs(graph.fingerprint, questions), build)
+        return graph.cached("retrieve", self._retrieve_inputs(graph.fingerprint, questions), build)
 
     def prune(self, retrieved: Output, questions: Sequence[Question]) -> Output:
         def build(folder: Path) -> dict[str, Any]:

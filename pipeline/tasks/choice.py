@@ -76,7 +76,7 @@ class MultipleChoice(Task):
     def retrieve(self, graph: "GraphSession", recipe: Recipe, questions: Sequence[Question]) -> "Pieces":
         import pyarrow as pa
 
-        from retrieval.subgraphs import Topics, link_topics, retrieve_subgraphs
+        from retrieval.subgraphs import Topics, link_topics, retrieve_blocks
 
         yield "relations", pa.table({"name": pa.array(graph.neighbours.relations, pa.large_string())})
         size = _QUESTIONS_A_BLOCK[recipe.retrieval.hops]
@@ -88,8 +88,9 @@ class MultipleChoice(Task):
 
         # Linking runs ahead while Neo4j works.
         with progress("Retrieving", len(questions)) as bar, ThreadPoolExecutor(1) as pool:
-            for block, topics in zip(blocks, pool.map(link, blocks), strict=True):
-                yield "subgraphs", retrieve_subgraphs(graph.neighbours, topics, recipe.retrieval.hops)
+            tables = retrieve_blocks(graph.neighbours, pool.map(link, blocks), recipe.retrieval.hops)
+            for block, subgraphs in zip(blocks, tables, strict=True):
+                yield "subgraphs", subgraphs
                 bar.update(len(block))
 
     def pruner(self, recipe: Recipe) -> Callable[[Sequence[Question], "Tables"], "Pieces"]:

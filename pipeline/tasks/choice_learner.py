@@ -16,6 +16,7 @@ from torch_geometric.data import Batch
 from models.calibration import Calibration
 from models.context_tokens import Tokens
 from models.device import encoder_training_precision
+from models.links import LinkScorer
 from models.reader import Reader, encoder_class
 from models.text_encoder import TextEncoder
 from pipeline.answers import Explanation
@@ -28,9 +29,12 @@ from pipeline.tasks.base import Learner, Prediction
 from pipeline.tasks.choice_explanation import explain_subgraph
 from retrieval.batches import WorkingGraphs
 from retrieval.features import Features
-from retrieval.ragged import ListColumn, bounds_of, rows_within
+from retrieval.ragged import ListColumn, bounds_of
 from retrieval.schema import NodeType, edge_type_count
 from retrieval.sentences import edge_sentences
+
+# The controls, which no setting may show more of the graph.
+_CONTROLS = ("lm", "one_bit")
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,7 @@ class ChoiceBatch:
 
 class ChoiceLearner(Learner[ChoiceExamples, ChoiceBatch]):
     encoder: TextEncoder
+    model: nn.ModuleDict
 
     def __init__(
         self,
@@ -70,12 +75,14 @@ class ChoiceLearner(Learner[ChoiceExamples, ChoiceBatch]):
             context_width=encoder.width,
             feature_width=feature_width,
             edge_types=edge_type_count(len(relations)),
-            **recipe.gnn.model_dump(exclude={"context_edges"}),
+            **recipe.gnn.model_dump(exclude={"context_edges", "links"}),
         )
         self._calibration = Calibration()
         self.model = nn.ModuleDict(
             {"encoder": encoder, "scorer": self.scorer, "calibration": self._calibration}
         )
+        if recipe.gnn.links and recipe.model not in _CONTROLS:
+            self.model["links"] = LinkScorer(encoder.width, edge_type_count(len(relations)), recipe.gnn.width)
         settings = recipe.encoder
         encoder.transformer.get_input_embeddings().requires_grad_(settings.train_word_embeddings)
         encoder.limit_training(settings.frozen_layers, settings.lora_rank)
@@ -121,7 +128,7 @@ class ChoiceLearner(Learner[ChoiceExamples, ChoiceBatch]):
         questions = [examples.questions[row] for row in rows]
         return ChoiceBatch(
             Tokens.join([examples.tokens[row] for row in rows]),
-            examples.graphs.batch(rows_within(examples.bounds, rows)),
+            examples.graphs.of_questions(examples.bounds, rows),
             [len(question.choices) for question in questions],
             [question.answer_place for question in questions] if rng else None,
         )
@@ -190,7 +197,7 @@ class ChoiceLearner(Learner[ChoiceExamples, ChoiceBatch]):
             texts = pruned["facts"]["texts"].to_pylist()
             facts = [[fact if fact[-1] in ".!?" else f"{fact}." for fact in found] for found in texts]
         choices = [question.choices for question in questions]
-        if count := self._recipe.encoder.sentences:
+        if (count := self._recipe.encoder.sentences) and self._recipe.model not in _CONTROLS:
             sentences = edge_sentences(pruned["subgraphs"], pruned["relations"]["name"].to_pylist(), count)
             for row, (start, end) in enumerate(pairwise(bounds)):
                 # A reader was taught to find its background before the question.
@@ -205,6 +212,10 @@ class ChoiceLearner(Learner[ChoiceExamples, ChoiceBatch]):
         logits = self._logits(batch, contexts).cpu().numpy()
         return [logits[:, row, :count] for row, count in enumerate(batch.choice_counts)]
 
+    def _scored(self, contexts: Tensor, graphs: Batch) -> Tensor:
+        scores = self.scorer(contexts, graphs)
+        return scores + self.model["links"](contexts, graphs) if "links" in self.model else scores
+
     def _logits(self, batch: ChoiceBatch, contexts: Tensor) -> Tensor:
         """[verdicts, questions, most choices], minus infinity where a question has fewer.
 
@@ -214,10 +225,10 @@ class ChoiceLearner(Learner[ChoiceExamples, ChoiceBatch]):
         graphs = batch.graphs.to(self.device, non_blocking=True)
         if isinstance(self.encoder, Reader):
             own, contexts = contexts[:, -1], contexts.detach()
-            correction = self.scorer(contexts, graphs) if self._recipe.train.epochs else 0
+            correction = self._scored(contexts, graphs) if self._recipe.train.epochs else 0
             scores = torch.stack([contexts[:, -1] + correction, own])
         else:
-            scores = self.scorer(contexts, graphs).unsqueeze(0)
+            scores = self._scored(contexts, graphs).unsqueeze(0)
         counts = torch.tensor(batch.choice_counts)
         present = (torch.arange(max(batch.choice_counts)) < counts.unsqueeze(1)).to(
             self.device, non_blocking=True

@@ -71,3 +71,8 @@ def test_the_example_recipe():
     )
     recipe = resolve_recipe("mine.toml", {}, dataset="medqa", models=["qagnn"])
     assert (recipe.encoder.name, recipe.encoder.max_tokens) == ("FacebookAI/roberta-base", 512)
+
+
+def test_preparing_for_another_machine(cli):
+    (_, trained), _ = run_page("several-machines.md", cli)
+    assert re.search(r"test +40 +accuracy", trained)

@@ -1,7 +1,12 @@
+import shutil
+
 import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from pipeline.errors import PipelineError
-from pipeline.recipes import resolve_recipe
+from pipeline.recipes import default_recipe, resolve_recipe
 
 
 def resolve(recipe, dataset="obqa", **settings):
@@ -51,3 +56,47 @@ def test_a_bad_recipe_is_explained(tmp_path, text, message):
     (tmp_path / "mine.toml").write_text(text)
     with pytest.raises(PipelineError, match=message):
         resolve(tmp_path / "mine.toml")
+
+
+@given(
+    st.fixed_dictionaries(
+        {},
+        optional={
+            "seed": st.integers(0, 2**32 - 1),
+            "gnn.links": st.booleans(),
+            "train.learning_rate": st.floats(0, 1),
+            "encoder.name": st.text("ab/-\\ é", min_size=1),
+        },
+    ),
+    st.sampled_from(["\n", "\r\n", "\n\n"]),
+    st.sampled_from(["utf-8", "utf-8-sig"]),
+)
+def test_a_file_and_set_say_the_same(tmp_path_factory, settings, ending, encoding):
+    path = tmp_path_factory.getbasetemp() / "property.toml"
+    written = {
+        key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in settings.items()
+    }
+    lines = [
+        f"{key} = '{text}'" if key == "encoder.name" else f"{key} = {text}" for key, text in written.items()
+    ]
+    path.write_bytes(ending.join(['base = "quick"', *lines]).encode(encoding))
+    assert resolve(path) == resolve("quick", **written) == resolve("quick", **settings)
+
+
+@pytest.mark.parametrize(("has_driver", "has_gpu"), [(False, False), (True, False), (True, True)])
+def test_best_is_the_default_on_a_gpu(monkeypatch, has_driver, has_gpu):
+    monkeypatch.setattr(shutil, "which", lambda _: has_driver)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: has_gpu)
+    assert default_recipe("obqa") == ("best" if has_gpu else "quick")
+    assert default_recipe("sample") == "quick"
+
+
+def test_best_changes_multiple_choice_only():
+    def both(task, model):
+        return [
+            resolve_recipe(name, {}, dataset="mine", models=[model], task=task) for name in ("best", "quick")
+        ]
+
+    best, quick = both("open", "ranker")
+    assert best == quick
+    assert both("choice", "qagnn")[0].encoder.name == "google/flan-t5-large"

@@ -1,0 +1,30 @@
+import pytest
+import torch
+
+from models.calibration import Calibration
+from pipeline.report.statistics import summarise
+
+
+@pytest.mark.parametrize("overconfidence", [0.5, 1.0, 4.0])
+def test_the_temperature_undoes_overconfidence(overconfidence):
+    torch.manual_seed(0)
+    true = [2 * torch.randn(2 + number % 4) for number in range(3000)]
+    targets = [int(torch.multinomial(logits.softmax(0), 1)) for logits in true]
+    calibration = Calibration()
+    calibration.fit([overconfidence * logits for logits in true], targets)
+    assert calibration.temperature.item() == pytest.approx(overconfidence, rel=0.1)
+
+
+def test_a_dev_set_without_a_mistake_does_not_teach_certainty():
+    calibration, logits = Calibration(), torch.tensor([9.0, 0.0])
+    calibration.fit([logits] * 8, [0] * 8)
+    assert calibration(logits)[0].item() == pytest.approx(0.95, abs=0.005)
+
+
+def test_the_calibration_error_weighs_each_bin_by_its_questions():
+    def record(confidence, right):
+        chosen = {"prediction": "A", "probabilities": {"A": confidence, "B": 1 - confidence}}
+        return chosen | {"choices": {}, "scores": {"accuracy": right}, "slices": []}
+
+    records = [record(1.0, 1), record(0.9, 1), record(0.95, 0), record(0.55, 1)]
+    assert summarise(records)["calibration"]["error"] == pytest.approx((3 * (0.95 - 2 / 3) + 0.45) / 4)
