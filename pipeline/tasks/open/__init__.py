@@ -64,12 +64,17 @@ class OpenQuestions(Task):
         key = digest(self.settings("retrieve", recipe))
         retriever = graph.kept(key, lambda: Retriever(graph, recipe.candidates, known))
         # The linker has been shown the training questions' topics, so linking those would show nothing.
-        return retriever.retrieve(questions, link_all=_with_topics(questions) != known)
+        return retriever.retrieve(questions, link_all=not _is_part_of(_with_topics(questions), known))
 
     def pruner(self, recipe: Recipe) -> Callable[[Sequence[Question], "Tables"], "Pieces"]:
         from pipeline.tasks.open.tables import prune
 
         return lambda questions, retrieved: prune(questions, retrieved, recipe.candidates.facts_a_path)
+
+    def join(self, parts: Sequence["Tables"]) -> "Pieces":
+        from pipeline.tasks.open.tables import join
+
+        return join(parts)
 
     def coverage(self, questions: Sequence[Question], pruned: "Tables") -> dict[str, float]:
         from pipeline.tasks.open.tables import Pruned
@@ -97,6 +102,12 @@ class OpenQuestions(Task):
 
 def _with_topics(questions: Sequence[Question]) -> list[list[str]]:
     return [[question.text, question.topics[0]] for question in questions if question.topics]
+
+
+def _is_part_of(some: list[list[str]], known: list[list[str]]) -> bool:
+    """All of them, or the stretch of them that is one rank's share."""
+    starts = (start for start, pair in enumerate(known) if [pair] == some[:1])
+    return any(known[start : start + len(some)] == some for start in starts)
 
 
 def _glove_identity(file: str) -> str:

@@ -68,6 +68,20 @@ def prune(questions: Sequence[Question], retrieved: Tables, facts_a_path: int) -
     yield "links", pa.Table.from_pylist(links, LINKS)
 
 
+def join(parts: Sequence[Tables]) -> Pieces:
+    """The pruned tables of a split, from those of its consecutive parts."""
+    yield "catalogue", parts[0]["catalogue"]
+    earlier = 0
+    for part in parts:
+        links = part["links"].to_pylist()
+        for link in links:
+            link.update({kind: [earlier + row for row in link[kind]] for kind in ("given", "linked")})
+        yield "links", pa.Table.from_pylist(links, LINKS)
+        if "examples" in part:
+            yield "examples", part["examples"]
+            earlier += len(part["examples"])
+
+
 class Pruned:
     """A split after pruning. An example is one question with one of its possible topics."""
 

@@ -6,11 +6,13 @@ import json
 import pytest
 
 import pipeline
+from pipeline.datasets import load_dataset
 from pipeline.datasets.questions import Question
 from pipeline.graphs import DATED_FOLDER, find_graph
 from pipeline.recipes import resolve_recipe
 from pipeline.run_folder import read_recipe, read_report
 from pipeline.session import GraphSession
+from pipeline.shards import collect_tables
 from pipeline.stages.prepare import Preparation
 from pipeline.tasks import TASKS
 from pipeline.tasks.open.precedents import Precedents
@@ -126,6 +128,28 @@ def test_no_question_is_its_own_precedent(dated_run):
     assert not Precedents([(record["topic"], example.words, record["answers"])]).features(example).any()
     features = Precedents([(record["topic"], ["who"], record["answers"])]).features(example)
     assert [example.answers[place] for place in features[:, 0].nonzero()[0]] == record["answers"]
+
+
+@pytest.mark.parametrize("split", ["train", "dev"])
+def test_parts_that_are_prepared_apart_join_to_the_whole(dated_run, split):
+    task, recipe = TASKS["open"].restored(dated_run / "model"), read_recipe(dated_run)
+    questions = load_dataset("dated").splits[split][:20]
+    if split == "dev":
+        questions[9] = Question("q", "Why?", topics=("The Flying Dutchman",), answers=())
+    with GraphSession(find_graph("dated")) as session:
+        shares = questions, questions[:9], questions[9:10], questions[10:]
+        whole, *parts = (Preparation(task, recipe).in_memory(session, share) for share in shares)
+
+    def by_question(tables):
+        rows = tables["examples"].to_pylist()
+        links = tables["links"].to_pylist()
+        return [
+            link | {kind: [rows[row] for row in link[kind]] for kind in ("given", "linked")} for link in links
+        ]
+
+    joined = collect_tables(task.join(parts))
+    assert by_question(joined) == by_question(whole)
+    assert Pruned(questions, joined).was_linked == (split == "dev")
 
 
 @pytest.mark.parametrize("model", ["tanet", "bamnet"])
