@@ -1,11 +1,13 @@
 """The JSON API, and the page that calls it."""
 
 import asyncio
+import json
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 
-from fastapi import FastAPI, HTTPException
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel, ConfigDict
@@ -50,6 +52,12 @@ def create_app(run: Run) -> FastAPI:
     worker.submit(run.warm_up).result()
     first = examples[0] if examples else Asked(question="Ready?", choices=["yes", "no"] * run.has_choices)
     worker.submit(run.ask, first.question, first.choices).result()
+
+    @app.exception_handler(RequestValidationError)
+    async def refuse(_: Request, error: RequestValidationError) -> Response:
+        """FastAPI's own reply repeats the input, and fails where that is NaN or not Unicode."""
+        faults = [{key: fault[key] for key in ("type", "loc", "msg")} for fault in error.errors()]
+        return Response(json.dumps({"detail": faults}), 422, media_type="application/json")
 
     @app.get("/api/run")
     async def describe_run() -> RunInfo:

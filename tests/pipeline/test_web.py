@@ -13,6 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 ASKED = {"question": "What does the yak eat?", "choices": ["moss", HOSTILE]}
+JSON = {"content-type": "application/json"}
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
@@ -73,6 +74,9 @@ def test_the_api_answers_and_describes_itself(url):
         ({"json": ASKED, "headers": {"host": "rebound.example"}}, 400),
         ({"json": ASKED | {"question": "x" * 300_000}}, 413),
         ({"json": ASKED | {"question": "x" * 30_000}}, 422),
+        ({"content": b'{"question": NaN}', "headers": JSON}, 422),
+        ({"content": rb'{"question": ["\ud800"], "\ud800": 1}', "headers": JSON}, 422),
+        ({"content": b"[" * 100_000, "headers": JSON}, 400),
         ({"content": iter([json.dumps(ASKED).encode()])}, 411),
     ],
 )
@@ -80,6 +84,20 @@ def test_other_origins_and_oversized_requests_are_refused(url, request_parts, st
     response = httpx.post(f"{url}api/ask", **request_parts)
     assert response.status_code == status
     assert "access-control-allow-origin" not in response.headers
+
+
+def test_a_taken_port_is_named(url, cli, sample_run):
+    assert "Cannot listen on port" in cli(
+        "serve", "--run", sample_run, "--port", httpx.URL(url).port, fails=True
+    )
+
+
+def test_retrieved_facts_are_shown_as_text(url, page):
+    answer = httpx.post(f"{url}api/ask", json=ASKED, timeout=120).json()
+    page.route("**/api/ask", lambda route: route.fulfill(json=answer | {"facts": ["Yaks graze.", HOSTILE]}))
+    page.goto(url)
+    page.get_by_role("button", name="Try an example").click()
+    expect(page.locator("#facts li")).to_have_text(["Yaks graze.", HOSTILE])
 
 
 def test_sixteen_clients_get_the_answers_that_one_gets(url):

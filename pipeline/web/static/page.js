@@ -54,6 +54,8 @@ function show(answer) {
   byId("notes").replaceChildren(...answer.notes.map((note) => element("p", [note], "note")));
   byId("reasoning").replaceChildren(...answer.reasoning.map((chain) => element("li", [chain])));
   byId("linked").replaceChildren(...answer.linked.map((name) => element("span", [name])));
+  byId("facts").replaceChildren(...answer.facts.map((fact) => element("li", [fact])));
+  byId("facts-part").hidden = !answer.facts.length;
   byId("cypher").textContent = answer.cypher;
   byId("reasoning-part").hidden = byId("cypher-part").hidden = !answer.cypher;
   byId("linked-part").hidden = !answer.linked.length;
