@@ -119,6 +119,9 @@ def line_batches(path: Path) -> Iterator[pl.DataFrame]:
     line = 1
     for block in _blocks(path):
         _check_last_line(path, line, block)
+        if line == 1 and b"\n" not in block:
+            # Some spreadsheets on a Mac end their lines with CR alone.
+            block = block.replace(b"\r", b"\n")
         try:
             # Without a blank line in front, Polars takes text such as "x^2" for a compressed stream.
             lines = pl.read_lines(b"\n" + block, name="text", row_index_name=LINE, row_index_offset=line - 1)

@@ -45,6 +45,8 @@ def _tsv_rows(path: Path) -> Iterator[pl.DataFrame]:
         quoted = pl.col("relation").str.starts_with('"')
         require(path, rows, ~quoted, "the cells are quoted, but in this format a quote is part of the name.")
         is_header = (pl.col(LINE) == 1) & pl.col("relation").str.contains("(?i)^(relation|predicate)$")
+        is_reversed = is_header & pl.col("source").str.contains("(?i)^(object|tail|target)$")
+        require(path, rows, ~is_reversed, "the columns must be subject, relation and object, in that order.")
         yield rows.filter(~is_header)
 
 

@@ -33,8 +33,8 @@ _NOT_EDGES = "statements that are neither links, dates nor numbers"
 
 
 def is_dump(path: Path) -> bool:
-    first = next((lines["text"][0] for lines in line_batches(path) if lines.height), "")
-    return first.startswith(("<http", "# "))
+    texts = (text for lines in line_batches(path) for text in lines["text"])
+    return next((text for text in texts if not text.startswith("#")), "").startswith("<http")
 
 
 def read_dump(files: Sequence[Path], topics: Sequence[str]) -> GraphTables:

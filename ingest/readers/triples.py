@@ -73,16 +73,17 @@ def read(
         known.insert(0, listed)
     table = pl.concat([*known, ends.with_columns(name="key")], how="diagonal")
     table = table.unique("key", keep="first")
-    _warn_of_lookalikes(table["name"])
+    _warn_of_lookalikes(table["name"], "names")
+    _warn_of_lookalikes(builder.edges["relation"].unique().cast(pl.String), "relations")
     return builder.build(table, files + node_files)
 
 
-def _warn_of_lookalikes(names: pl.Series) -> None:
+def _warn_of_lookalikes(names: pl.Series, what: str) -> None:
     plain = names.str.normalize("NFKC").str.strip_chars()
     lookalikes = names.filter((plain != names) & plain.is_in(names.implode()))
     if len(lookalikes):
-        message = "%d names, such as %a, differ from another only in spacing or Unicode form, and stay apart."
-        _log.warning(message, len(lookalikes), lookalikes.sort()[0][:80])
+        message = "%d %s, such as %a, differ from another only in spacing or Unicode form, and stay apart."
+        _log.warning(message, len(lookalikes), what, lookalikes.sort()[0][:80])
 
 
 def _rows(

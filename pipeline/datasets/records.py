@@ -22,6 +22,8 @@ def read_records(path: Path) -> Records:
 
 def json_records(path: Path, lines: Iterable[tuple[int, str]]) -> Records:
     for line, text in lines:
+        if text.lstrip().startswith("["):
+            raise InputError.at(path, line, "this is a JSON list. Save one object on each line, as JSONL.")
         try:
             # Numbers stay as they were written: 1.50 is not 1.5.
             record = json.loads(text, parse_int=str, parse_float=str)

@@ -35,6 +35,11 @@ def test_compressed_files_are_read_and_truncated_ones_refused(write, suffix):
         lines(write(f"garbled{suffix}", packed[:10] + b"\xff" * 40))
 
 
+def test_lines_may_end_in_a_carriage_return_alone(write):
+    assert lines(write("a.txt", "# one\r\rtwo\r")) == [(1, "# one"), (3, "two")]
+    assert lines(write("b.txt", "one\rstill one\n")) == [(1, "one\rstill one")]
+
+
 def test_text_that_starts_like_a_compressed_file_is_text(write):
     assert lines(write("b.txt", "x^2 + 1\n")) == [(1, "x^2 + 1")]
 

@@ -66,6 +66,10 @@ def test_a_malformed_triple_names_its_line(write):
         read_tables("freebase", [write("triples.tsv", "a\tb\tc\nd\te\n")])
     with pytest.raises(InputError, match="line 1: the cells are quoted"):
         read_tables("freebase", [write("triples.tsv", '"a"\t"b"\t"c"\n')])
+    with pytest.raises(InputError, match="line 1: the columns must be subject"):
+        read_tables("freebase", [write("triples.tsv", "object\trelation\tsubject\na\tb\tc\n")])
+    with pytest.raises(InputError, match="line 1: expected 3 fields"):
+        read_tables("freebase", [write("triples.tsv", "# A note\na\tb\tc\n")])
 
 
 def test_rog_parquet(tmp_path, triples_of):

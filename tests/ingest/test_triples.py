@@ -52,6 +52,11 @@ def test_names_that_look_alike_stay_apart_with_a_warning(write, caplog):
     assert "such as '1 ', differ from another" in caplog.text
 
 
+def test_relations_that_look_alike_get_a_warning(write, caplog):
+    read_tables("triples", [write("graph.csv", EDGES + "2,knows ,1\n")])
+    assert "1 relations, such as 'knows '" in caplog.text
+
+
 def test_more_relations_than_neo4j_stores(write):
     path = write("graph.csv", "".join(f"a,r{number},b\n" for number in range(70_000)))
     with pytest.raises(InputError, match="70,000 different relations"):

@@ -102,6 +102,7 @@ def test_a_bad_question_is_named_by_file_line_and_cause(tmp_path, change, cause)
         ([GOOD | {"answer": 1}], "from 0 or from 1"),
         ('\n{"a": ', "line 2: this is not a JSON"),
         ("", "no questions"),
+        (json.dumps([GOOD], indent=2), "line 1: this is a JSON list"),
     ],
 )
 def test_an_ambiguous_or_broken_file_is_refused(tmp_path, content, cause):
