@@ -100,7 +100,8 @@ def test_a_result_that_is_too_large_is_refused_quickly_under_a_memory_cap(cypher
         f"WITH {long} AS text RETURN [n IN range(1, 90000) | text]": "too large|lack of memory",
     }.items():
         assert re.search(message, capped("cypher", query, "--graph", "scratch"))
-    assert rows(cypher, "RETURN 1 AS n") == [{"n": 1}]
+    large = "RETURN reduce(text = 'x', n IN range(1, 25) | text + text) AS text"
+    assert len(rows(cypher, large)[0]["text"]) == 32 * 2**20
 
 
 @pytest.mark.parametrize("query", ["PROFILE RETURN 1", "/* why */ profile MATCH (n) RETURN n"])

@@ -41,10 +41,10 @@ def test_it_listens_on_loopback_with_a_private_password_and_no_telemetry(scratch
     assert {link.laddr.port for link in sockets} == {state.bolt_port, state.http_port}
     assert all(ipaddress.ip_address(link.laddr.ip.removeprefix("::ffff:")).is_loopback for link in sockets)
     assert stat.S_IMODE(scratch_graph.store.password_file.stat().st_mode) == 0o600
-    assert (
-        scratch_graph.store.password
-        not in repr(scratch_graph.address()) + scratch_graph.store.log.read_text()
-    )
+    password = scratch_graph.store.password
+    files = (path for path in scratch_graph.store.folder.rglob("*") if path.is_file())
+    assert [path.name for path in files if password.encode() in path.read_bytes()] == ["password"]
+    assert password not in repr(scratch_graph.address()) + " ".join(state.process().cmdline())
     with scratch_graph.connect() as connection:
         reporting = (
             "SHOW SETTINGS YIELD name, value WHERE name =~ '.*(telemetry|usage_report).*' RETURN value"

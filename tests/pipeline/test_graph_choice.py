@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 
 import pytest
 
@@ -19,13 +20,17 @@ def external(fill, monkeypatch):
     fill([])
 
 
-def test_every_command_gives_the_same_through_an_external_server(cli, external, sample_graph, tiny, tmp_path):
+def test_every_command_gives_the_same_through_an_external_server(
+    cli, external, sample_graph, tiny, tmp_path, home
+):
     def run(name, *options):
         cli("run", "--dataset", "sample", "--limit", 16, *tiny, *options, "--out", tmp_path / name)
         return (tmp_path / name / "predictions.test.jsonl").read_text()
 
     assert run("external", *external) == run("managed")
     assert "retrieve" not in read_report(tmp_path / "external")["reused"]
+    written = (path for folder in (tmp_path, home / "cache") for path in folder.rglob("*") if path.is_file())
+    assert not [path for path in written if os.environ["NEO4J_PASSWORD"].encode() in path.read_bytes()]
     subgraph = ["subgraph", "--question", "A glornick in a cave eats moss", "--hops", 3, "--format", "json"]
     assert len(json.loads(cli(*subgraph, *external))["edges"]) > 10
     assert cli(*subgraph, *external) == cli(*subgraph, "--graph", "sample")

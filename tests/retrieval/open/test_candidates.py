@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from retrieval.open.candidates import NONE
+from retrieval.open.candidates import NONE, CandidateRules, CandidateSource
 from retrieval.open.dates import TIME_FEATURES
 from retrieval.open.matching import TOPIC_WORD, Matcher
 from retrieval.open.records import Records, to_table
@@ -51,6 +51,17 @@ def walks(candidates, catalogue):
 
 def names(candidates):
     return sorted(candidates.names[node] for node in candidates.facts[:, 2])
+
+
+def test_few_blocks_are_fetched_ahead_so_an_interruption_is_prompt(opened):
+    store, blocks = opened(["a", "b"], [(0, "r", 1)]), iter([[0]] * 100)
+    with store.graph.connect() as connection:
+        fetched = CandidateSource(connection, store.catalogue, CandidateRules("any", 9, 9, 9, 9, "")).fetch(
+            blocks
+        )
+        assert names(next(fetched)[0]) == ["b"]
+        fetched.close()
+    assert len(list(blocks)) > 90
 
 
 @settings(max_examples=12)
