@@ -10,7 +10,7 @@ MOST_FACTS = 1_000_000
 LONGEST_FACT = 5000
 # A spreadsheet quotes a cell, and may save empty cells after it.
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
-_AROUND = " \t\r\n\u00a0,;"
+_AROUND = " \t\r\n,;"
 _HEADERS = {"fact", "facts", "sentence", "sentences", "text"}
 
 
@@ -30,7 +30,7 @@ def parse_facts(path: Path, numbered_lines: Iterable[tuple[int, str]]) -> tuple[
             raise InputError.at(
                 path, number, "this is not a line of text. Save it as UTF-8, one fact a line."
             )
-        fact = line.strip(_AROUND)
+        fact = line.replace("\u00a0", " ").strip(_AROUND)
         if quoted := _QUOTED.fullmatch(fact):
             fact = quoted[1].replace('""', '"').strip(_AROUND)
         if fact and (facts or fact.casefold() not in _HEADERS):

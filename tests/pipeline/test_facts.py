@@ -27,7 +27,7 @@ FACT = st.from_regex(r'[a-zé雪]([a-z ,;"\'.]{0,20}[a-z.])?', fullmatch=True).f
 def test_facts_are_read_however_they_were_saved(tmp_path_factory, texts, ending, from_spreadsheet, has_mark):
     path = tmp_path_factory.getbasetemp() / "facts.txt"
     quoted = ['"{}",,'.format(text.replace('"', '""')) for text in texts]
-    lines = ["Fact,,", *quoted, ",,"] if from_spreadsheet else [*texts, texts[0]]
+    lines = ["Fact,,", *quoted, ",,"] if from_spreadsheet else [*texts, texts[0].replace(" ", "\u00a0")]
     path.write_bytes(ending.join(lines).encode("utf-8-sig" if has_mark else "utf-8"))
     assert read_facts(path) == tuple(texts)
 
