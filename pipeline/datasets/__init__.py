@@ -15,6 +15,7 @@ DATASETS = {
     "medqa": "pipeline.datasets.medqa",
     "webq": "pipeline.datasets.webq",
     "dated": "pipeline.datasets.dated_set",
+    "fb15k237": "pipeline.datasets.fb15k237",
 }
 
 
