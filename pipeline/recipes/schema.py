@@ -1,7 +1,7 @@
 """Every setting of a run. A default here holds wherever a recipe file is silent."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -82,6 +82,9 @@ class Gnn(Section):
         if self.width % self.heads or self.width % 2:
             raise ValueError("width must be even and a multiple of heads")
         return self
+
+    def model_arguments(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"context_edges", "links"})
 
 
 class CandidateSettings(Section):

@@ -75,7 +75,7 @@ class ChoiceLearner(Learner[ChoiceExamples, ChoiceBatch]):
             context_width=encoder.width,
             feature_width=feature_width,
             edge_types=edge_type_count(len(relations)),
-            **recipe.gnn.model_dump(exclude={"context_edges", "links"}),
+            **recipe.gnn.model_arguments(),
         )
         self._calibration = Calibration()
         self.model = nn.ModuleDict(

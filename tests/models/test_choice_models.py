@@ -52,7 +52,7 @@ def batch_of(graphs):
 
 
 def new_model(name, layers=2):
-    settings = Gnn(width=8, layers=layers, dropout=0).model_dump(exclude={"context_edges", "links"})
+    settings = Gnn(width=8, layers=layers, dropout=0).model_arguments()
     shape = {"context_width": 5, "feature_width": 6, "edge_types": edge_type_count(RELATIONS)}
     return model_class("choice", name)(**shape, **settings)
 

@@ -60,7 +60,7 @@ class LogicalLearner(Learner[LogicalExamples, LogicalBatch]):
                 context_width=encoder.width,
                 feature_width=1,
                 edge_types=edge_type_count(len(PLACES)),
-                **recipe.gnn.model_dump(exclude={"context_edges", "links"}),
+                **recipe.gnn.model_arguments(),
             )
         settings = recipe.encoder
         encoder.transformer.get_input_embeddings().requires_grad_(settings.train_word_embeddings)
