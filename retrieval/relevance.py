@@ -40,13 +40,17 @@ def embedding_relevance(
 
 
 def masked_lm_relevance(
-    subgraphs: pa.RecordBatch, contexts: Sequence[Context], score: TextFunction
+    subgraphs: pa.RecordBatch, contexts: Sequence[Context], score: TextFunction, *, full_stop: bool = False
 ) -> np.ndarray:
-    """The score of "question choice entity.", less that of "question choice."."""
+    """The score of "question choice entity.", less that of "question choice.".
+
+    With `full_stop`, the first is "question choice. entity.", as in the code of QA-GNN's authors.
+    """
+    joint = ". " if full_stop else " "
     texts = [
         f"{question} {choice}{ending}.".lower()
         for (question, choice), names in zip(contexts, subgraphs["name"].to_pylist(), strict=True)
-        for ending in ("", *(f" {name}" for name in names))
+        for ending in ("", *(joint + name for name in names))
     ]
     scores = score(texts)
     bounds = from_lists(subgraphs["entity"])[1]

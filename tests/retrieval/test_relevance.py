@@ -37,12 +37,16 @@ def test_embedding_relevance_is_the_cosine_with_question_plus_choice():
     assert embedding_relevance(subgraphs, contexts, letter_counts) == pytest.approx([0.6, 0.8, 0, 1])
 
 
-def test_masked_lm_relevance_is_relative_to_the_context_and_rescaled():
+@pytest.mark.parametrize(("full_stop", "expected"), [(False, [-0.5, -1.5]), (True, [-0.25, -1.75])])
+def test_masked_lm_relevance_is_relative_to_the_context_and_rescaled(full_stop, expected):
     scores = {"why? so.": -10, "why? so a.": -11, "why? so b.": -13, "how? no.": -5}
+    scores |= {"why? so. a.": -11, "why? so. b.": -17}
     subgraphs = block(({}, []), ({"A": Q, "b": B}, []))
     contexts = [Context("How?", "No"), Context("Why?", "So")]
-    relevance = masked_lm_relevance(subgraphs, contexts, lambda texts: np.array([scores[t] for t in texts]))
-    assert prune(subgraphs, relevance, 5, rescale=True)["relevance"].to_pylist() == [[], [-0.5, -1.5]]
+    relevance = masked_lm_relevance(
+        subgraphs, contexts, lambda texts: np.array([scores[t] for t in texts]), full_stop=full_stop
+    )
+    assert prune(subgraphs, relevance, 5, rescale=True)["relevance"].to_pylist() == [[], expected]
 
 
 @st.composite
