@@ -35,8 +35,11 @@ def read_report(folder: Path) -> dict[str, Any]:
 
 def read_recipe(folder: Path) -> Recipe:
     try:
-        return Recipe.model_validate_json((folder / "recipe.json").read_bytes())
-    except ValueError as error:
+        settings = json.loads((folder / "recipe.json").read_bytes())
+        # The one setting whose default is not what runs of format 1 did.
+        settings["relevance"].setdefault("full_stop", False)
+        return Recipe.model_validate(settings)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise PipelineError(f"{folder / 'recipe.json'} is damaged.") from error
 
 

@@ -15,7 +15,7 @@ from pipeline.datasets.parsing import read_questions
 from pipeline.datasets.questions import Question
 from pipeline.errors import PipelineError
 from pipeline.orchestrator import by_section, describe_graph, record_stage
-from pipeline.run_folder import check_free, read_recipe, read_report, write_run
+from pipeline.run_folder import RUN_FORMAT, check_free, read_recipe, read_report, write_run
 from pipeline.session import GraphSession
 from pipeline.stages.evaluate import Evaluation
 from pipeline.stages.ingest import available_graph
@@ -88,6 +88,7 @@ class Run:
             }
         report: dict[str, Any] = self.report | by_section(evaluated)
         report |= {
+            "format": RUN_FORMAT,
             "id": digest({split: output.key for split, output in evaluated.items()}),
             "dataset": name,
             "graph": describe_graph(session),

@@ -46,6 +46,8 @@ class Relevance(Section):
     # Empty means `encoder.name`. The embedder also gives the entities their features.
     embedder: str = ""
     masked_lm: str = ""
+    # Whether the masked LM's text has one between the choice and the entity, as in the authors' code.
+    full_stop: bool = True
     # With the context node.
     max_nodes: int = Field(default=200, ge=2)
 

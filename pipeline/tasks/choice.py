@@ -66,7 +66,11 @@ class MultipleChoice(Task):
             return recipe.retrieval.model_dump()
         if stage == "prune":
             scorer = recipe.relevance.scorer
-            masked_lm = model_identity(recipe.masked_lm) if scorer == "masked_lm" else None
+            masked_lm = (
+                [model_identity(recipe.masked_lm), recipe.relevance.full_stop]
+                if scorer == "masked_lm"
+                else None
+            )
             settings = [scorer, recipe.relevance.max_nodes, model_identity(recipe.embedder), masked_lm]
             facts = [self._facts_digest, recipe.facts.count, model_identity(recipe.fact_embedder)]
             return [*settings, facts if self._facts else []]

@@ -53,7 +53,7 @@ class ChoicePruner:
 
     def _score(self, block: pa.RecordBatch, contexts: Sequence[Context]) -> np.ndarray:
         if self._masked_lm:
-            return masked_lm_relevance(block, contexts, self._masked_lm)
+            return masked_lm_relevance(block, contexts, self._masked_lm, full_stop=self._settings.full_stop)
         if self._settings.scorer == "embedding":
             return embedding_relevance(block, contexts, self._embed)
         return np.zeros(len(block["entity"].flatten()), np.float32)
