@@ -14,7 +14,7 @@ from pipeline.graphs import find_graph
 
 REWIRED = "conceptnet-rewired"
 SMALL = (
-    "--dataset csqa --recipe quick --set data.train_questions=2000 --set data.test=false "
+    "--dataset csqa --recipe quick --set data.train_questions=1000 --set data.test=false "
     "--set encoder.frozen_layers=4 --set gnn.links=false"
 )
 ABLATIONS = (

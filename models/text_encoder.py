@@ -70,6 +70,10 @@ class TextEncoder(nn.Module):
             linear = (name for name, module in self.transformer.named_modules() if type(module) in _LINEAR)
             targets = [name for name in linear if not is_spared(name)]
             with loading(str(self.transformer.name_or_path)):
+                if not targets:
+                    raise ValueError(
+                        f"it has no layer to train after the first {frozen_layers}, which are frozen."
+                    )
                 settings = LoraConfig(r=lora_rank, lora_alpha=2 * lora_rank, target_modules=targets)
                 inject_adapter_in_model(settings, self.transformer)
         for name, parameter in self.transformer.named_parameters():

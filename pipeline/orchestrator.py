@@ -68,17 +68,15 @@ def run_stages(
         report["facts"] = {"source": source, "count": len(planned.questions.facts)}
 
     if prepared:
-        pruned = _take_prepared(report, planned, Path(prepared))
+        pruned = _take_prepared(report, planned, Path(prepared), graph)
         folder, earlier = _claim_folder(report, planned, out)
     else:
         started = time.perf_counter()
         with ranks.leader_first():
             session, ingested = session_for(planned.questions, graph, uri)
         with session:
-            report["graph"], report["seconds"]["ingest"] = (
-                describe_graph(session),
-                time.perf_counter() - started,
-            )
+            report["graph"] = describe_graph(session)
+            report["seconds"]["ingest"] = time.perf_counter() - started
             folder, earlier = _claim_folder(report, planned, out)
             if not ingested:
                 report["reused"].append("ingest")
@@ -117,6 +115,8 @@ def plan(
     resolved = resolve_recipe(recipe, settings or {}, dataset=name, models=task.models, task=task.name)
     own_facts = questions.facts if resolved.facts.from_set else ()
     questions = replace(questions, facts=read_facts(Path(facts)) if facts else own_facts)
+    if 0 < (used := resolved.data.train_questions) < (offered := len(questions.splits["train"])):
+        log.warning("Using %d of %d training questions. For all: --set data.train_questions=0", used, offered)
     questions = questions.selected(**resolved.data.model_dump())
     task = task.fitted([question.without_answers() for question in questions.splits["train"]])
     return Plan(questions, task.with_facts(questions.facts) if questions.facts else task, resolved)
@@ -190,8 +190,12 @@ def _prepare(
     return pruned
 
 
-def _take_prepared(report: dict[str, Any], planned: Plan, folder: Path) -> dict[str, Output]:
+def _take_prepared(
+    report: dict[str, Any], planned: Plan, folder: Path, graph: str | None
+) -> dict[str, Output]:
     earlier = read_report(folder)
+    if graph and graph != earlier["graph"]["name"]:
+        raise PipelineError(f"{folder} was prepared from the graph {earlier['graph']['name']}, not {graph}.")
     preparation = Preparation(planned.task, planned.recipe)
     fingerprint, splits = earlier["graph"]["fingerprint"], planned.questions.splits
     shards = read_shards(

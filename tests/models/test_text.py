@@ -6,6 +6,7 @@ import torch
 import transformers
 from hypothesis import given
 from hypothesis import strategies as st
+from safetensors.torch import load_model, save_model
 from sentence_transformers import SentenceTransformer
 
 from models.context_tokens import ContextTokenizer, Tokens
@@ -95,3 +96,32 @@ def test_a_vector_that_owns_no_token_is_zero(encoder):
 def test_a_folder_without_a_model_is_named(load, tmp_path):
     with pytest.raises(ModelError, match=tmp_path.name):
         load(str(tmp_path))
+
+
+@pytest.mark.parametrize("kind", ["roberta", "distilbert", "deberta-v2", "modernbert", "albert", "gpt2"])
+@pytest.mark.parametrize("lora_rank", [0, 2])
+def test_other_kinds_of_encoder_train_and_are_stored(encoder, tmp_path, kind, lora_rank):
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
+    special = dict.fromkeys(
+        ("pad_token_id", "bos_token_id", "eos_token_id", "cls_token_id", "sep_token_id"), 0
+    )
+    config = transformers.AutoConfig.for_model(kind, vocab_size=len(encoder.tokenizer), **sizes, **special)
+    transformers.AutoModel.from_config(config).save_pretrained(tmp_path)
+    encoder.tokenizer.save_pretrained(tmp_path)
+    first = TextEncoder.pretrained(str(tmp_path))
+    first.describe(tmp_path / "described")
+    second = TextEncoder.from_description(tmp_path / "described")
+    for each in (first, second):
+        each.limit_training(0, lora_rank)
+    save_model(first, tmp_path / "weights")
+    load_model(second, tmp_path / "weights")
+
+    vectors = encode(first.eval(), "shared", "mean", ["why", "how " * 9], [["a", "b"], ["c", "d"]])
+    torch.testing.assert_close(encode(second.eval(), "shared", "mean", ["why"], [["a", "b"]]), vectors[:2])
+    vectors[0, 0].backward()
+    assert any(weight.grad is not None and weight.grad.any() for weight in first.parameters())
+
+
+def test_low_rank_training_needs_a_layer_that_is_not_frozen(tiny_encoder):
+    with pytest.raises(ModelError, match="no layer to train after the first 8"):
+        TextEncoder.pretrained(str(tiny_encoder)).limit_training(8, lora_rank=2)

@@ -84,5 +84,6 @@ def test_a_prepared_run_trains_on_a_machine_without_neo4j(cli, options, sample_g
     assert not (tmp_path / "other home" / "graphs").exists()
     other = ["--prepared", carried, "--out", tmp_path / "other"]
     assert "prepared from other" in cli("run", *options, "--set", "retrieval.hops=1", *other, fails=True)
+    assert "not elsewhere" in cli("run", *options, "--graph", "elsewhere", *other, fails=True)
     (carried / "shards" / "dev" / "features.arrow").unlink()
     assert "missing or damaged" in cli("run", *options, *other, fails=True)
