@@ -1,6 +1,6 @@
-"""Stores a graph and a run of each model, as this release writes them, for later releases to open.
+"""Stores a graph and runs of several models, as this release writes them, for later releases to open.
 
-Usage: python tests/stored/make.py ARCHIVE.tar.xz
+Usage: python -m tests.stored.make ARCHIVE.tar.xz
 """
 
 import contextlib
@@ -19,17 +19,21 @@ import pipeline
 from cypher import server
 from ingest.sources import ingest
 from pipeline.graphs import DATED_FOLDER, SAMPLE_FOLDER, find_graph
+from tests.models.test_reader import save_tiny_reader
 
 SETTINGS = {"encoder.name": "encoder", "train.epochs": 3, "train.batch_size": 4, "train.learning_rate": 0.01}
+READER = {
+    "encoder.name": "reader",
+    "encoder.lora_rank": 2,
+    "encoder.frozen_layers": 1,
+    "encoder.sentences": 1,
+}
+READER |= {"relevance.embedder": "encoder", "facts.count": 1, "gnn.width": 16, "gnn.links": True}
 RUNS = {
-    "qagnn": ("choice", {"gnn.width": 16}),
-    "qagnn-paper": (
-        "choice",
-        {"gnn.width": 16, "gnn.norm": "batch", "encoder.layout": "pair", "relevance.scorer": "masked_lm"},
-    ),
+    "qagnn": ("choice", {"gnn.width": 16, "gnn.links": True, "relevance.scorer": "masked_lm"}),
     "lm": ("choice", {"model": "lm"}),
+    "reader": ("choice", READER | {"train.encoder_learning_rate": 0.01}),
     "ranker": ("open", {"ranker.width": 8}),
-    "tanet": ("open", {"model": "tanet", "tanet.width": 8}),
 }
 
 
@@ -49,6 +53,8 @@ def write_encoder(folder):
 def write_all():
     """Into the current folder, with relative paths only."""
     write_encoder("encoder")
+    save_tiny_reader("reader", "flan")
+    Path("facts.txt").write_text("A cave is dark.\nSnails eat moss.\nBirds can fly.\n")
     for name, source in (("choice", SAMPLE_FOLDER), ("open", DATED_FOLDER)):
         Path(name).mkdir()
         for split, count in (("train", 24), ("dev", 4), ("test", 4)):
@@ -58,7 +64,10 @@ def write_all():
     ingest(graph, "triples", [SAMPLE_FOLDER / "graph.csv", DATED_FOLDER / "graph.csv"])
     try:
         for name, (dataset, settings) in RUNS.items():
-            run = pipeline.run(dataset, graph="stored", settings=SETTINGS | settings, out=f"runs/{name}")
+            facts = "facts.txt" if name == "reader" else None
+            run = pipeline.run(
+                dataset, graph="stored", settings=SETTINGS | settings, facts=facts, out=f"runs/{name}"
+            )
             report = json.loads((run / "report.json").read_text())
             (run / "report.json").write_text(json.dumps(report | {"dataset_source": dataset}, indent=2))
     finally:

@@ -35,22 +35,28 @@ def test_the_graph_is_listed_and_queried(stored, cli):
     assert (listed["graph"], listed["edges"], listed["edited"]) == ("stored", 2772, False)
 
 
-@pytest.mark.parametrize("name", ["qagnn", "qagnn-paper", "lm", "ranker", "tanet"])
-def test_a_run_gives_its_recorded_probabilities(stored, name):
-    recorded = predictions(stored / "runs" / name)
+def test_each_run_gives_its_recorded_probabilities(stored):
+    runs = sorted((stored / "runs").iterdir())
+    assert len(runs) >= 4
+    for folder in runs:
+        check_run(folder)
+
+
+def check_run(folder):
+    recorded = predictions(folder)
     first = recorded[0]
     choices = first.get("choices", {})
-    with pipeline.load(stored / "runs" / name) as run:
+    with pipeline.load(folder) as run:
         evaluated = predictions(run.evaluate())
         answer = run.ask(
             first["question"], list(choices.values()), topics=[] if choices else [first["topic"]]
         )
     assert len(evaluated) == len(recorded) == 4
     for now, then in zip(evaluated, recorded, strict=True):
-        assert now["prediction"] == then["prediction"]
-        assert now["probabilities"] == pytest.approx(then["probabilities"], abs=2e-3)
+        assert now["prediction"] == then["prediction"], folder.name
+        assert now["probabilities"] == pytest.approx(then["probabilities"], abs=2e-3), folder.name
     expected = {choices.get(key, key): value for key, value in first["probabilities"].items()}
-    assert answer.probabilities == pytest.approx(expected, abs=2e-3)
+    assert answer.probabilities == pytest.approx(expected, abs=2e-3), folder.name
     assert not [note for note in answer.notes if "changed" in note]
 
 
