@@ -9,5 +9,6 @@ class PipelineError(Exception):
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that names the nearest of `known`, or else all of them."""
     known = sorted(known)
-    nearest = difflib.get_close_matches(name, known, n=1)
-    return f"Did you mean {nearest[0]}?" if nearest else f"Choose from {', '.join(known)}."
+    folded = {option.casefold(): option for option in known}
+    nearest = difflib.get_close_matches(name.casefold(), folded, n=1)
+    return f"Did you mean {folded[nearest[0]]}?" if nearest else f"Choose from {', '.join(known)}."

@@ -61,6 +61,7 @@ def test_warnings_and_errors_cannot_steer_a_terminal(tmp_path):
         ("cypher Q --max-row 1", "--max-rows"),
         ("ingest concepnet", "conceptnet"),
         ("db list --format jsno", "json"),
+        ("ingest UMLS", "umls"),
     ],
 )
 def test_a_misspelling_names_the_nearest(cli, command, nearest):
