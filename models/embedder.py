@@ -8,7 +8,7 @@ from cachetools import LRUCache
 from sentence_transformers import SentenceTransformer
 
 from models.device import mixed_precision
-from models.errors import loading
+from models.errors import NO_CODE, loading
 from models.text_encoder import group_by_length, tail_tokenizer
 
 _CACHE_BYTES = 256 * 2**20
@@ -20,7 +20,8 @@ class Embedder:
 
     def __init__(self, name: str, device: torch.device) -> None:
         with loading(name):
-            self._model = SentenceTransformer(name, device=str(device), model_kwargs={"dtype": torch.float32})
+            settings = {"dtype": torch.float32, **NO_CODE}
+            self._model = SentenceTransformer(name, device=str(device), model_kwargs=settings)
         self._model.eval()
         self._tokenizer = tail_tokenizer(self._model.tokenizer, self._model.max_seq_length or 512)
         self.width: int = self._model.get_embedding_dimension() or 0

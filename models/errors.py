@@ -1,5 +1,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
+
+# A model's files can name code to import, or an attention kernel to download. Neither is followed.
+NO_CODE: dict[str, Any] = {"trust_remote_code": False, "attn_implementation": None}
 
 
 class ModelError(Exception):

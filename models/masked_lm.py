@@ -8,7 +8,7 @@ import torch
 import transformers
 from torch import Tensor, nn
 
-from models.errors import loading
+from models.errors import NO_CODE, loading
 from models.text_encoder import tail_tokenizer
 
 _TOKENS_A_CALL = {"cpu": 1024, "cuda": 32_768}
@@ -21,11 +21,11 @@ class MaskedLanguageModel:
         dtype = torch.float16 if device.type == "cuda" else torch.float32
         with loading(name):
             model, loaded = transformers.AutoModelForMaskedLM.from_pretrained(
-                name, dtype=dtype, output_loading_info=True
+                name, dtype=dtype, output_loading_info=True, **NO_CODE
             )
             if loaded["missing_keys"]:
                 raise ValueError("it has no masked-language-model head. See relevance.masked_lm.")
-            tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+            tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         self._model = model.to(device).eval()
         self._tokenizer = tail_tokenizer(tokenizer, min(tokenizer.model_max_length, 512))
         self._decoder = self._take_decoder() if device.type == "cpu" else None

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from transformers.initialization import no_init_weights
 
 from models.context_tokens import SHARED, ContextTokenizer, Layout, Pooling, Tokens
-from models.errors import loading
+from models.errors import NO_CODE, loading
 
 # One more call to the encoder costs about as much as this many tokens of padding.
 _CALL_COST = {"cpu": 48, "cuda": 6000}
@@ -33,12 +33,12 @@ class TextEncoder(nn.Module):
     @classmethod
     def pretrained(cls, name: str) -> Self:
         with loading(name):
-            transformer = cls.auto_class.from_pretrained(name, dtype=torch.float32, trust_remote_code=False)
+            transformer = cls.auto_class.from_pretrained(name, dtype=torch.float32, **NO_CODE)
             if transformer.config.is_encoder_decoder and cls is TextEncoder:
                 raise ValueError(
                     "it has a decoder, which serves multiple choice only. Name a BERT-style encoder."
                 )
-            return cls(transformer, transformers.AutoTokenizer.from_pretrained(name))
+            return cls(transformer, transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False))
 
     @classmethod
     def from_description(cls, folder: Path) -> Self:
@@ -46,7 +46,7 @@ class TextEncoder(nn.Module):
         config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         with no_init_weights():
-            transformer = cls.auto_class.from_config(config, dtype=torch.float32, trust_remote_code=False)
+            transformer = cls.auto_class.from_config(config, dtype=torch.float32, **NO_CODE)
         transformer.tie_weights()
         return cls(transformer, tokenizer)
 

@@ -136,7 +136,9 @@ def test_two_runs_at_once_share_the_work(command, undisturbed, home, tmp_path):
     assert results(tmp_path / "a") == results(tmp_path / "b") == undisturbed
 
 
-@pytest.mark.parametrize("trick", ["model class", "tokenizer class", "embedder module", "attention kernel"])
+@pytest.mark.parametrize(
+    "trick", ["model class", "tokenizer class", "embedder module", "masked LM class", "attention kernel"]
+)
 def test_someone_elses_run_executes_no_code(
     cli, command, undisturbed, tiny_encoder, tmp_path, trick, monkeypatch
 ):
@@ -159,14 +161,22 @@ def test_someone_elses_run_executes_no_code(
         module = {"idx": 0, "name": "0", "path": "", "type": "theirs.Theirs"}
         (embedder / "modules.json").write_text(json.dumps([module]))
         change(folder / "recipe.json", relevance={"embedder": str(embedder)})
+    elif trick == "masked LM class":
+        classes = dict.fromkeys(("AutoConfig", "AutoModelForMaskedLM"), "theirs.Theirs")
+        change(embedder / "config.json", model_type="theirs", auto_map=classes)
+        change(folder / "recipe.json", relevance={"scorer": "masked_lm", "masked_lm": str(embedder)})
     else:
-        kernel = str(embedder)
-        change(encoder / "config.json", attn_implementation=kernel, _attn_implementation_internal=kernel)
+        change(
+            folder / "recipe.json",
+            relevance={"scorer": "masked_lm"} | dict.fromkeys(("embedder", "masked_lm"), str(embedder)),
+        )
+        for place in (encoder, embedder):
+            change(place / "config.json", attn_implementation=str(place))
     monkeypatch.setattr("builtins.input", lambda *_: "y")
 
     with pipeline.load(folder) as run:
         try:
             assert run.ask("Where?", ["cave", "marsh"]).answer in ("cave", "marsh")
         except (pipeline.ModelError, pipeline.PipelineError) as error:
-            assert "theirs" in str(error)
+            assert "theirs" in str(error) and trick != "attention kernel"
     assert not proof.exists()
