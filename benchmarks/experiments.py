@@ -14,8 +14,9 @@ from pipeline.graphs import find_graph
 
 REWIRED = "conceptnet-rewired"
 SMALL = (
-    "--dataset csqa --recipe quick --set data.train_questions=1000 --set data.test=false "
-    "--set encoder.frozen_layers=4 --set gnn.links=false"
+    "--dataset csqa --recipe quick --set data.train_questions=2000 --set data.test=false "
+    "--set encoder.frozen_layers=4 --set gnn.links=false "
+    "--set train.batch_size=16 --set train.encoder_learning_rate=3e-4 --set train.learning_rate=2e-3"
 )
 ABLATIONS = (
     *("gnn.context_edges=none", "gnn.context_edges=all", "relevance.scorer=none"),

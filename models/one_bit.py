@@ -11,14 +11,16 @@ from models.lm import LanguageModelAlone
 if TYPE_CHECKING:
     from torch_geometric.data import Batch
 
+# At the usual rates a lone weight would not get far in a few hundred steps.
+_SPEED = 20
+
 
 class OneBit(LanguageModelAlone):
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
-        # A lone weight moves too slowly to be learnt in a few hundred steps, so the context sets it.
-        self.worth = nn.Linear(settings["context_width"], 1)
+        self.worth = nn.Parameter(torch.zeros(()))
 
     def forward(self, context: Tensor, graphs: "Batch") -> Tensor:
         linked_answers = graphs.edge_index[1, find_links(graphs)]
         bit = torch.zeros_like(context[:, 0]).index_fill(0, graphs.batch[linked_answers], 1)
-        return super().forward(context, graphs) + bit * self.worth(context).squeeze(1)
+        return super().forward(context, graphs) + bit * _SPEED * self.worth

@@ -132,4 +132,4 @@ def test_every_experiment_names_settings_that_exist():
         given = run_command.make_context("run", options.split()).params
         assert resolve_recipe(
             given["recipe"], given["settings"], dataset=given["dataset"], models=["qagnn"], task="choice"
-        ).train.batch_size in (8, 32)
+        ).train.batch_size in (8, 16, 32)
