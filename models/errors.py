@@ -1,3 +1,4 @@
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -7,7 +8,7 @@ NO_CODE: dict[str, Any] = {"trust_remote_code": False, "attn_implementation": No
 
 
 class ModelError(Exception):
-    """A pretrained model cannot be used. The message is written for the user."""
+    """A pretrained model or a device cannot be used. The message is written for the user."""
 
 
 @contextmanager
@@ -16,3 +17,18 @@ def loading(name: str) -> Iterator[None]:
         yield
     except (OSError, ValueError) as error:
         raise ModelError(f"The model {name} cannot be used: {error}") from error
+
+
+def first_line(error: BaseException | str) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".")
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """By its words: only torch's GPU allocator raises `OutOfMemoryError`; CUDA's libraries do not."""
+    words = r"out of memory|_STATUS_\w*ALLOC\w*_FAILED|DefaultCPUAllocator"
+    return isinstance(error, RuntimeError) and bool(re.search(words, str(error)))
+
+
+def is_from_gpu(error: BaseException) -> bool:
+    words = r"CUDA (out of memory|(driver )?error)|cuDNN error|CU[A-Z]+_STATUS_|NCCL error"
+    return isinstance(error, RuntimeError) and bool(re.search(words, str(error)))

@@ -101,16 +101,16 @@ def cached_together(stage: str, inputs: Any, build: Callable[[Path | None], dict
 
 
 def _group() -> Any:
-    import torch
     from torch import distributed
 
     from models.device import best_device
 
     if not distributed.is_initialized():
         device = best_device()
-        if device.type == "cuda":
-            torch.cuda.set_device(device)
         backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
         distributed.init_process_group(backend, timeout=_PATIENCE)
         atexit.register(distributed.destroy_process_group)
+        kinds = gather(device.type)
+        if len(set(kinds)) > 1:
+            raise PipelineError(f"Rank {kinds.index('cpu')} has no GPU, and others have. Use --device cpu.")
     return distributed

@@ -14,7 +14,7 @@ import click
 
 from cypher.errors import GraphError
 from ingest.errors import InputError
-from models.errors import ModelError
+from models.errors import ModelError, first_line, is_from_gpu, is_out_of_memory
 from pipeline.cli.cypher import cypher
 from pipeline.cli.db import db
 from pipeline.cli.ingest import ingest
@@ -54,7 +54,11 @@ def _message(error: Exception) -> str | None:
         from pipeline.locations import home
 
         return f"The disk is full. Make room, and run the command again. Graphs and caches are in {home()}."
-    if isinstance(error, MemoryError):
+    if is_from_gpu(error):
+        if is_out_of_memory(error):
+            return "The GPU ran out of memory. Free some, choose a smaller model, or use --device cpu."
+        return f"The GPU failed: {first_line(error)}. Run the command again, or use --device cpu."
+    if isinstance(error, MemoryError) or is_out_of_memory(error):
         return "There is not enough memory for this."
     if isinstance(error, UnicodeEncodeError) and error.encoding == "utf-8":
         return f"{error.object[:80]!a} is not valid Unicode. Is the terminal set to UTF-8?"
@@ -72,7 +76,7 @@ def main() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_PlainText())
     logging.basicConfig(handlers=[handler], level=logging.ERROR)
-    for package in ("pipeline", "ingest", "cypher"):
+    for package in ("pipeline", "ingest", "cypher", "models"):
         logging.getLogger(package).setLevel(logging.INFO)
     logging.getLogger("neo4j").propagate = False
     warnings.filterwarnings("ignore", category=FutureWarning, module="torch")
