@@ -37,7 +37,7 @@ def _resolve(name: str | None) -> torch.device:
         return torch.device("cpu")
     if ":" in name and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > 1:
         raise ModelError(f"Ranks cannot share {name}. Use --device cuda, and CUDA_VISIBLE_DEVICES to pick.")
-    gpu = torch.device("cuda", int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", 0)))
+    gpu = torch.device("cuda", int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", "0")))
     # torch warns at length of a driver or a GPU that is too old.
     with warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always")
