@@ -1,15 +1,17 @@
 """A driver that retries, finds a restarted server again and fails with `GraphError`."""
 
 import functools
+import json
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from cypher.errors import GraphError
+from cypher.ids import expand_macros
 
 if TYPE_CHECKING:
     import neo4j
@@ -33,8 +35,17 @@ class Address:
 
 
 @functools.cache
-def query_text(name: str) -> str:
-    return (Path(__file__).with_name("queries") / f"{name}.cypher").read_text(encoding="utf-8")
+def query_text(name: str, all_numbered: bool = False) -> str:
+    text = (Path(__file__).with_name("queries") / f"{name}.cypher").read_text(encoding="utf-8")
+    return expand_macros(text, all_numbered)
+
+
+def edges_query(edges: Sequence[tuple[int, str, int]]) -> str:
+    """A query for the user to paste, which returns these (source id, relation, target id) edges."""
+    has_stand_ins = any(min(source, target) < 0 for source, _, target in edges)
+    query = query_text("show_edges" if has_stand_ins else "show_numbered_edges")
+    # JSON's lists, numbers and strings are Cypher's too.
+    return query.strip().replace("$edges", json.dumps(edges, ensure_ascii=False))
 
 
 class Connection:
@@ -43,13 +54,16 @@ class Connection:
     def __init__(self, locate: Callable[[], Address]) -> None:
         """`locate` is asked again after each failure, and may start a server."""
         self._locate = locate
+        # Set by a caller who knows that no entity goes by a stand-in id. Reads are then quicker.
+        self.all_numbered = False
         self._lock = threading.Lock()
         self._address: Address | None = None
         # A driver must not be closed while another thread uses it, so a dead server's stays until the end.
         self._drivers: dict[Address, neo4j.Driver] = {}
 
     def read(self, name: str, /, **parameters: Any) -> Rows:
-        return self.transact(lambda transaction: transaction.run(query_text(name), parameters).values())
+        query = query_text(name, self.all_numbered)
+        return self.transact(lambda transaction: transaction.run(query, parameters).values())
 
     def write(self, name: str, /, **parameters: Any) -> Rows:
         return self.transact(

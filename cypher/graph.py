@@ -79,7 +79,10 @@ def create_indexes(connection: Connection, info: GraphInfo) -> None:
     connection.read("await_indexes")
 
 
-def number_new_entities(connection: Connection) -> None:
-    """Give an `id` to the entities that an edit created without an integer one."""
-    if connection.read("unnumbered_entities")[0][0]:
-        connection.write("number_entities")
+def refuse_shared_ids(connection: Connection) -> None:
+    """Retrieval would take entities that have the same id for one."""
+    for (shared,) in connection.read("shared_id"):
+        raise GraphError(
+            f"Several entities have the id {shared}. Change or remove it on all but one of them, "
+            "with `pipeline cypher --write`."
+        )

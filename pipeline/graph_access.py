@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 
 class KnowledgeGraph:
     def __init__(self, graph: Graph) -> None:
-        self._session = GraphSession(graph)
+        graph.info()
+        self._graph = graph
+        # Opened by `subgraph`, so that `cypher` can mend a graph that retrieval refuses.
+        self._session: GraphSession | None = None
         # Unlike the session's, this one follows the graph when it is replaced.
         self._connection = Connection(graph.address)
 
@@ -36,8 +39,8 @@ class KnowledgeGraph:
     ) -> "Data":
         """The unpruned subgraph.
 
-        Nodes have `name`, `entity` (their id in Neo4j) and `node_type`. Edges have `edge_index`, and
-        `edge_type`, which is a place in `relations`.
+        Nodes have `name`, `entity` (their `id` in Neo4j, or a negative stand-in) and `node_type`. Edges have
+        `edge_index`, and `edge_type`, which is a place in `relations`.
         """
         import torch
         from torch_geometric.data import Data
@@ -45,7 +48,7 @@ class KnowledgeGraph:
         from pipeline.inspection import find_topics
         from retrieval.subgraphs import retrieve_subgraphs
 
-        self._session = session = self._session.refreshed()
+        self._session = session = self._session.refreshed() if self._session else GraphSession(self._graph)
         found = find_topics(session, question, choice, [topics] if isinstance(topics, str) else topics)
         row = retrieve_subgraphs(session.neighbours, [found], hops).to_pylist()[0]
         return Data(
@@ -64,11 +67,12 @@ class KnowledgeGraph:
             import py2neo
         except ImportError:
             raise PipelineError("Install the project with its extra: pip install '.[py2neo]'.") from None
-        address = self._session.graph.address()
+        address = self._graph.address()
         return py2neo.Graph(address.uri, name=address.database, auth=(address.user, address.password))
 
     def close(self) -> None:
-        self._session.close()
+        if self._session:
+            self._session.close()
         self._connection.close()
 
     def __enter__(self) -> Self:

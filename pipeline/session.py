@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from cypher.graph import Graph, number_new_entities
+from cypher.graph import Graph, refuse_shared_ids
 from pipeline import cache
 from pipeline.errors import PipelineError
 
@@ -24,11 +24,11 @@ class GraphSession:
         self.info = graph.info()
         self.connection = graph.connect()
         self.fingerprint = graph.fingerprint()
-        if not cache.find("lexicon", self.fingerprint) and graph.last_edit() is not None:
-            number_new_entities(self.connection)
-            # Numbering is itself a write.
-            self.fingerprint = graph.fingerprint()
         self._kept: dict[str, Any] = {}
+        self.connection.all_numbered = (
+            graph.last_edit() is None
+            or self.cached("ids", self.fingerprint, self._check_ids).summary["all_numbered"]
+        )
 
     @cached_property
     def linker(self) -> "Linker":
@@ -77,6 +77,11 @@ class GraphSession:
     def close(self) -> None:
         self._kept.clear()
         self.connection.close()
+
+    def _check_ids(self, _folder: Path) -> dict[str, Any]:
+        with self.graph.connect() as connection:
+            refuse_shared_ids(connection)
+            return {"all_numbered": not connection.read("stand_in_ids")[0][0]}
 
     def __enter__(self) -> Self:
         return self

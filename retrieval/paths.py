@@ -8,7 +8,6 @@ from cypher.errors import GraphError
 from cypher.graph import GraphInfo
 
 MOST_PATHS = 100_000
-_EDGE_FIELDS = ("source", "relation", "target", "source_id", "target_id")
 
 
 def list_paths(
@@ -16,9 +15,9 @@ def list_paths(
 ) -> list[dict[str, Any]]:
     """Each path's `ids`, `nodes` (names) and `edges` (which keep their own direction), shortest first."""
     # Cypher takes no parameter as a path's length.
-    query = query_text("paths").replace("HOPS", str(int(hops)))
+    query = query_text("paths", connection.all_numbered).replace("HOPS", str(int(hops)))
     parameters = {
-        "topics": list(topics),
+        "topics": sorted(set(topics)),
         "ignored_relations": info.ignored_relations,
         "ignored_names": info.ignored_names,
         "limit": MOST_PATHS + 1,
@@ -27,5 +26,17 @@ def list_paths(
     if len(paths) > MOST_PATHS:
         raise GraphError(f"Over {MOST_PATHS:,} paths join these topics. Use fewer hops or topics.")
     for path in paths:
-        path["edges"] = [dict(zip(_EDGE_FIELDS, e, strict=True)) for e in path["edges"]]
+        hops_of_path = enumerate(zip(path.pop("relations"), path.pop("forward"), strict=True))
+        path["edges"] = [_edge(path, hop, relation, forward) for hop, (relation, forward) in hops_of_path]
     return sorted(paths, key=lambda path: (len(path["ids"]), path["ids"], str(path["edges"])))
+
+
+def _edge(path: dict[str, Any], hop: int, relation: str, forward: bool) -> dict[str, Any]:
+    source, target = (hop, hop + 1) if forward else (hop + 1, hop)
+    return {
+        "source": path["nodes"][source],
+        "relation": relation,
+        "target": path["nodes"][target],
+        "source_id": path["ids"][source],
+        "target_id": path["ids"][target],
+    }

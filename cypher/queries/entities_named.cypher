@@ -1,4 +1,4 @@
 MATCH (n:Entity)
 WHERE n.name IN $names
-RETURN n.id, n.name
-ORDER BY n.id
+RETURN ID_OF(n) AS id, n.name
+ORDER BY id

@@ -1,3 +1,3 @@
 UNWIND $ids AS id
-MATCH (n:Entity {id: id})
+MATCH_ID(n, id)
 RETURN collect([id, coalesce(toStringOrNull(n.name), '')])

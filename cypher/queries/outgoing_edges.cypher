@@ -1,11 +1,11 @@
 // $codes numbers the relations to follow. One row for all nodes, because the driver pays by the row.
 UNWIND $ids AS id
-MATCH (n:Entity {id: id})
+MATCH_ID(n, id)
 CALL {
   WITH n
   MATCH (n)-[r]->(m:Entity)
-  WITH m.id AS target, $codes[type(r)] AS relation
-  WHERE relation IS NOT NULL AND target IS NOT NULL
+  WITH ID_OF(m) AS target, $codes[type(r)] AS relation
+  WHERE relation IS NOT NULL
   RETURN collect(target) AS targets, collect(relation) AS relations
 }
 RETURN collect([id, targets, relations])

@@ -1,4 +1,7 @@
 UNWIND $edges AS e
-MATCH (a:Entity {id: e[0]})-[r]->(b:Entity {id: e[2]})
-WHERE type(r) = e[1]
+WITH e[0] AS source, e[1] AS relation, e[2] AS target
+MATCH_ID(a, source)
+MATCH_ID(b, target)
+MATCH (a)-[r]->(b)
+WHERE type(r) = relation
 RETURN a, r, b

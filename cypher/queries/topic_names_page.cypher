@@ -1,8 +1,6 @@
-// [id, types, name, alias...] for the next entities in order of id.
-MATCH (n:Entity)
-WHERE n.id > $after AND NOT n:CVT
-WITH n ORDER BY n.id LIMIT $size
+// [id, types, name, alias...] for a page of entities.
+MATCH_PAGE(n)
 RETURN collect(
-  [n.id, [type IN [] + coalesce(n.types, []) + labels(n) WHERE type <> 'Entity' | toStringOrNull(type)]]
+  [ID_OF(n), [type IN [] + coalesce(n.types, []) + labels(n) WHERE type <> 'Entity' | toStringOrNull(type)]]
   + [name IN [n.name] + coalesce(n.aliases, []) | coalesce(toStringOrNull(name), '')]
 )

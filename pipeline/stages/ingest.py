@@ -1,13 +1,16 @@
-"""Makes sure that a run's graph is there, ingesting a built-in one by itself."""
+"""Makes sure that a run's graph is there, ingesting a built-in one by itself into a managed store."""
 
 import json
 import logging
+import shlex
 from pathlib import Path
 
 from filelock import FileLock
 
 from cypher.graph import Graph
+from cypher.managed import ManagedGraph
 from pipeline.cache import digest, file_digest
+from pipeline.errors import PipelineError
 from pipeline.graphs import PACKAGED_GRAPHS, PUBLISHED_GRAPHS, find_graph, local_files, published_files
 from pipeline.locations import home
 
@@ -25,6 +28,14 @@ def available_graph(name: str, uri: str | None) -> Graph:
 def ensure_graph(graph: Graph, name: str) -> bool:
     """Whether it had to be ingested. Only a graph that a run ingested, and nobody edited, is replaced."""
     if name not in PUBLISHED_GRAPHS and name not in PACKAGED_GRAPHS:
+        return False
+    if not isinstance(graph, ManagedGraph):
+        if not graph.exists():
+            source = f"triples {shlex.quote(str(PACKAGED_GRAPHS[name]))}" if name in PACKAGED_GRAPHS else name
+            raise PipelineError(
+                f"{graph.name} holds no finished graph, and only `ingest` loads one into your own server: "
+                f"pipeline ingest {source} --uri URI"
+            )
         return False
     record = home() / "cache" / "ingest" / f"{digest([graph.name, name])}.json"
     record.parent.mkdir(parents=True, exist_ok=True)

@@ -23,10 +23,9 @@ class Walker:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._parser = Parser(relation for (relation,) in connection.read("relation_names"))
-        self._ids = {
-            name: id for page in name_pages(connection, "entity_names_page") for id, name, *_ in page
-        }
-        self.entities = pa.table({"id": list(self._ids.values()), "name": list(self._ids)})
+        names = {id: name for page in name_pages(connection, "entity_names_page") for id, name, *_ in page}
+        self._ids = {name: id for id, name in names.items()}
+        self.entities = pa.table({"id": list(names), "name": list(names.values())})
         self._edges = NodeCache(
             self._fetch, lambda edges: sum(200 + 40 * len(ends) for ends in edges.values())
         )

@@ -1,3 +1,0 @@
-MATCH (n:Entity)
-WHERE valueType(n.id) <> 'INTEGER NOT NULL'
-RETURN count(n)
