@@ -4,15 +4,34 @@ from pathlib import Path
 
 from cypher.graph import Graph
 from cypher.managed import ManagedGraph
-from pipeline.downloads import QAGNN_DATA, Published, find_local
+from pipeline.downloads import QAGNN_DATA, HubFile, Published, find_local
 from pipeline.locations import home
 
 SAMPLE_FOLDER = Path(__file__).parent / "datasets" / "sample"
 DATED_FOLDER = SAMPLE_FOLDER.with_name("dated")
-_ROG = (
-    "https://huggingface.co/datasets/rmanluo/RoG-webqsp/resolve/c0632533135a06f8c5d536b420deec5fcb5c58f3/data"
+_ROG_SHARDS = (
+    (
+        "train-00000-of-00002-d810a36ed97bc2cc",
+        "4d2d4520cffb87370fa7de408dc6730a1e8d90d0233e166117a377ca71b5f2e8",
+    ),
+    (
+        "train-00001-of-00002-e53244e71082a392",
+        "69fb1510e9990f8d0f62ab8f504ae3306130aec85c5f06fa772bce9d2db463a4",
+    ),
+    (
+        "validation-00000-of-00001-6ee6adc5b154643a",
+        "8355b852e5aae75197d4220031f88a6b7627dfd457383edf29c7f9b9a92a272d",
+    ),
+    (
+        "test-00000-of-00002-9ee8d68f7d951e1f",
+        "3e756abdcdf944e72fb7408ff670ff33d030c1a81413338478904e8b07c64235",
+    ),
+    (
+        "test-00001-of-00002-773a7b8213e159f5",
+        "0f7b81b759a0c0a7e675f567b7b378687c849d5aeb75cd50409de80b1c5b0a83",
+    ),
 )
-PUBLISHED_GRAPHS = {
+PUBLISHED_GRAPHS: dict[str, list[Published]] = {
     "conceptnet": [
         Published(
             "conceptnet",
@@ -30,14 +49,14 @@ PUBLISHED_GRAPHS = {
         }.items()
     ],
     "freebase": [
-        Published("freebase", f"{_ROG}/{shard}.parquet", None)
-        for shard in (
-            "train-00000-of-00002-d810a36ed97bc2cc",
-            "train-00001-of-00002-e53244e71082a392",
-            "validation-00000-of-00001-6ee6adc5b154643a",
-            "test-00000-of-00002-9ee8d68f7d951e1f",
-            "test-00001-of-00002-773a7b8213e159f5",
+        HubFile(
+            "freebase",
+            f"data/{shard}.parquet",
+            sha256,
+            repository="rmanluo/RoG-webqsp",
+            revision="c0632533135a06f8c5d536b420deec5fcb5c58f3",
         )
+        for shard, sha256 in _ROG_SHARDS
     ],
     "fb15k237": [
         Published(

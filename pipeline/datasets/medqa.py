@@ -1,21 +1,25 @@
 """MedQA-USMLE (Jin et al. 2020) with four options. Its dev file has no address of its own."""
 
 import logging
+from functools import partial
 
 from pipeline.datasets.parsing import read_questions
 from pipeline.datasets.questions import QuestionSet, cut_dev
-from pipeline.downloads import Published, find_local
+from pipeline.downloads import HubFile, find_local
 
-_FILES = "https://huggingface.co/datasets/GBaker/MedQA-USMLE-4-options/resolve/0fb93dd23a7339b6dcd27e241cb9b5eca62d4d18"
-TRAIN = Published(
+_file = partial(
+    HubFile,
     "medqa",
-    f"{_FILES}/phrases_no_exclude_train.jsonl",
+    repository="GBaker/MedQA-USMLE-4-options",
+    revision="0fb93dd23a7339b6dcd27e241cb9b5eca62d4d18",
+)
+TRAIN = _file(
+    "phrases_no_exclude_train.jsonl",
     "3a65baf760f17c395058d6699315a7ce8aa767c50cb193fea87ceb94dd790324",
     alternatives=("train_subset.jsonl",),
 )
-TEST = Published(
-    "medqa",
-    f"{_FILES}/phrases_no_exclude_test.jsonl",
+TEST = _file(
+    "phrases_no_exclude_test.jsonl",
     "c3b905ccfa66152dc25afbcb2c10e86c0bdb208824f0658fcdb2c040f60a2beb",
 )
 log = logging.getLogger(__name__)
