@@ -1,6 +1,7 @@
 """Lays a question and its choices out as the encoder's input."""
 
 import string
+from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -15,6 +16,8 @@ Pooling = Literal["first", "mean"]
 UNPOOLED = -1
 SHARED = -2
 LABELS = [f"({letter})" for letter in string.ascii_uppercase]
+# A run of this many tokens that another choice has too is what a long choice loses first.
+_COMMON_RUN = 8
 
 
 class Tokens(NamedTuple):
@@ -82,17 +85,26 @@ class ContextTokenizer:
 
     def _lay_out(self, question: list[int], choices: list[list[int]], facts: list[list[int]]) -> Tokens:
         if self._layout == "pair":
+            choices = _truncate_choices(choices, self._choice_cap(question, [max(choices, key=len)]))
             return Tokens.join([self._sequence(question, [choice], facts) for choice in choices])
-        return self._sequence(question, choices, facts)
+        return self._sequence(
+            question, _truncate_choices(choices, self._choice_cap(question, choices)), facts
+        )
+
+    def _room(self, count: int) -> int:
+        """The tokens left for text in a sequence with `count` choices."""
+        frames = (self._frame(place, count) for place in range(count))
+        framing = sum(len(frame.before) + len(frame.after) for frame in frames)
+        return self._max_tokens - len(self._start) - len(self._middle) - framing
+
+    def _choice_cap(self, question: list[int], choices: list[list[int]]) -> int:
+        room = self._room(len(choices))
+        # When not everything fits, the question is sure of half the room.
+        return _fair_cap([len(choice) for choice in choices], room - min(len(question), room // 2))
 
     def _sequence(self, question: list[int], choices: list[list[int]], facts: list[list[int]]) -> Tokens:
         frames = [self._frame(place, len(choices)) for place in range(len(choices))]
-        room = self._max_tokens - len(self._start) - len(self._middle)
-        room -= sum(len(frame.before) + len(frame.after) for frame in frames)
-        # When not everything fits, the question is sure of half the room.
-        longest = _fair_cap([len(choice) for choice in choices], room - min(len(question), room // 2))
-        choices = [choice[:longest] for choice in choices]
-        room = max(room - sum(map(len, choices)), 0)
+        room = max(self._room(len(choices)) - sum(map(len, choices)), 0)
         question = _cut_middle(question, room)
         background = _those_that_fit(facts, room - len(question))
         ids = self._start + background + question + self._middle
@@ -138,6 +150,50 @@ def _fair_cap(lengths: list[int], room: int) -> int:
             return max(share, 1)
         room -= length
     return max(lengths)
+
+
+def _truncate_choices(choices: list[list[int]], cap: int) -> list[list[int]]:
+    """Each choice in at most `cap` tokens. Up to `cap` different choices always stay different."""
+    if all(len(choice) <= cap for choice in choices):
+        return choices
+    distinct = sorted(set(map(tuple, choices)))
+    runs = Counter(run for choice in distinct for run in set(_runs(choice)))
+    kept = {choice: list(choice) for choice in distinct if len(choice) <= cap}
+    for choice in distinct:
+        if choice not in kept:
+            ids = [choice[index] for index in sorted(_by_importance(choice, distinct, runs)[:cap])]
+            # Such as two that repeat one token a different number of times.
+            while len(ids) > 1 and ids in kept.values():
+                ids.pop()
+            kept[choice] = ids
+    return [kept[tuple(choice)] for choice in choices]
+
+
+def _runs(ids: tuple[int, ...]) -> list[tuple[int, ...]]:
+    return [ids[start : start + _COMMON_RUN] for start in range(len(ids) - _COMMON_RUN + 1)]
+
+
+def _by_importance(
+    choice: tuple[int, ...], choices: list[tuple[int, ...]], runs: Counter[tuple[int, ...]]
+) -> list[int]:
+    """Token indices: where it first parts from each other choice, then its own text, then what is nearest."""
+    forks = {
+        next((index for index, (a, b) in enumerate(zip(choice, other, strict=False)) if a != b), len(other))
+        for other in choices
+    }
+    # Where another choice goes on past this one's end, that end is what differs.
+    forks = {min(fork, len(choice) - 1) for fork in forks - {len(choice)}}
+    own = np.ones(len(choice), bool)
+    for start, run in enumerate(_runs(choice)):
+        if runs[run] > 1:
+            own[start : start + _COMMON_RUN] = False
+    own[list(forks)] = True
+    indices = np.arange(len(choice))
+    before = np.maximum.accumulate(np.where(own, indices, -np.inf))
+    after = np.minimum.accumulate(np.where(own, indices, np.inf)[::-1])[::-1]
+    by_distance = np.minimum(indices - before, after - indices).argsort(stable=True).tolist()
+    # The last fork parts it from the choice that is most like it.
+    return list(dict.fromkeys([*sorted(forks, reverse=True), *by_distance]))
 
 
 def _cut_middle(ids: list[int], room: int) -> list[int]:

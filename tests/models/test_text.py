@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.torch import load_model, save_model
 from sentence_transformers import SentenceTransformer
 
-from models.context_tokens import ContextTokenizer, Tokens
+from models.context_tokens import ContextTokenizer, PromptTokenizer, Tokens
 from models.embedder import Embedder
 from models.errors import ModelError
 from models.masked_lm import MaskedLanguageModel
@@ -61,6 +61,52 @@ def test_a_long_question_keeps_its_start_its_end_and_every_choice(encoder, layou
     assert set(tokens.owners[tokens.ids == encoder.tokenizer.vocab["y"]]) == set(range(len(choice_lengths)))
     text = encoder.tokenizer.decode(tokens.ids)
     assert text.count("[CLS] start") == text.count("which drug") == len(tokens.lengths)
+
+
+def choice_texts(encoder, layout, choices):
+    """The letters that are left of each choice in 64 tokens."""
+    tokenizer = encoder.tokenizer
+    tokenize = (
+        PromptTokenizer(tokenizer, 64)
+        if layout == "prompt"
+        else ContextTokenizer(tokenizer, layout, "mean", 64)
+    )
+    (tokens,) = tokenize(["1 2 3"], [[" ".join(choice) for choice in choices]])
+    assert tokens.lengths.max() <= 64
+    kept = (
+        tokenizer.convert_ids_to_tokens(tokens.ids[tokens.owners == n].tolist()) for n in range(len(choices))
+    )
+    return ["".join(token for token in each if token in list("stuvwxyz")) for each in kept]
+
+
+LAYOUTS = ["pair", "shared", "prompt"]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_long_choices_keep_what_tells_them_apart(encoder, layout):
+    same = "stu" * 40
+    first, second = choice_texts(encoder, layout, [f"v{same}xx{same}wy", f"w{same}zz{same}vz"])
+    assert first.startswith("vs") and "uxxs" in first and first.endswith("uwy")
+    assert second.startswith("ws") and "uzzs" in second and second.endswith("uvz")
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_long_choices_with_nothing_in_common_keep_their_starts(encoder, layout):
+    choices = ["st" * 10 + "u" * 90, "xy" * 10 + "z" * 90]
+    assert all(map(str.startswith, choices, kept := choice_texts(encoder, layout, choices)))
+    assert min(map(len, kept)) > 20
+
+
+PIECES = st.lists(st.sampled_from(["x", "y", "x" * 70, "stu" * 25]), min_size=1, max_size=4).map("".join)
+
+
+@settings(max_examples=150)
+@given(st.sampled_from(LAYOUTS), st.lists(PIECES, min_size=2, max_size=5, unique=True))
+def test_different_choices_stay_different_in_any_order_and_short_ones_whole(encoder, layout, choices):
+    kept = choice_texts(encoder, layout, choices)
+    assert len(set(kept)) == len(choices)
+    assert choice_texts(encoder, layout, choices[::-1]) == kept[::-1]
+    assert all(left == choice for left, choice in zip(kept, choices, strict=True) if len(choice) < 5)
 
 
 def test_the_embedder_matches_sentence_transformers_and_embeds_a_text_once(tiny_encoder):
@@ -119,7 +165,12 @@ def test_other_kinds_of_encoder_train_and_are_stored(encoder, tmp_path, kind, lo
     vectors = encode(first.eval(), "shared", "mean", ["why", "how " * 9], [["a", "b"], ["c", "d"]])
     torch.testing.assert_close(encode(second.eval(), "shared", "mean", ["why"], [["a", "b"]]), vectors[:2])
     vectors[0, 0].backward()
-    assert any(weight.grad is not None and weight.grad.any() for weight in first.parameters())
+    moved = [
+        name for name, weight in first.named_parameters() if weight.grad is not None and weight.grad.any()
+    ]
+    assert {"lora_" in name for name in moved if "embed" not in name and "wte" not in name} == {
+        bool(lora_rank)
+    }
 
 
 def test_low_rank_training_needs_a_layer_that_is_not_frozen(tiny_encoder):
