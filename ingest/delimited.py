@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import chain, islice
@@ -20,7 +20,7 @@ Column = str | tuple[str, ...]
 # Of a header. A spreadsheet has no more.
 MOST_COLUMNS = 16_384
 _SEPARATORS = "\t,;|"
-_HEAD_LINES = 30
+HEAD_LINES = 30
 _BATCH_ROWS = 20_000
 _QUOTED_CELL = re.compile(r'(?<![^\t\r\n])"((?:[^"]++|"")*+)"(?![^\t\r\n])')
 
@@ -65,37 +65,49 @@ def name_columns(cells: Sequence[str], columns: Sequence[Column]) -> list[str]:
 
 def find_header(path: Path, required: Sequence[Column]) -> Layout:
     """The first row that names the required columns under some separator. Rows above it are titles."""
-    wanted = [_accepted(column)[0] for column in required]
     head = _head(path)
     for number, line in enumerate(head, 1):
         for separator in sorted(_SEPARATORS, key=line.count, reverse=True):
-            cells = _cells(line, separator)
-            names = name_columns(cells[:MOST_COLUMNS], required)
-            if not set(wanted) <= set(names):
-                continue
-            if twice := [name for name, count in Counter(names).items() if name and count > 1]:
-                raise InputError.at(path, number, f"two columns are named {twice[0]!r}.")
-            width = sum(map(bool, names))
-            above = (sum(map(bool, _cells(title, separator))) for title in head[: number - 1])
-            if width > 2 and width in above:
-                raise InputError.at(path, number, "the rows above this header look like data.")
-            while not names[-1]:
-                names.pop()
-            return Layout(separator, names, wanted, number, _is_spaced(line, separator))
+            above = (_cells(title, separator) for title in head[: number - 1])
+            if names := header_names(path, number, _cells(line, separator), above, required):
+                return Layout(separator, names, _first_names(required), number, _is_spaced(line, separator))
+    raise no_header(path, head, required)
+
+
+def header_names(
+    path: Path, line: int, cells: Sequence[str], above: Iterable[Sequence[str]], required: Sequence[Column]
+) -> list[str] | None:
+    """The columns' names if `cells` is the header, given the rows `above` it."""
+    names = name_columns(cells[:MOST_COLUMNS], required)
+    if not set(_first_names(required)) <= set(names):
+        return None
+    if twice := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise InputError.at(path, line, f"two columns are named {twice[0]!r}.")
+    width = sum(map(bool, names))
+    if width > 2 and width in (sum(map(bool, title)) for title in above):
+        raise InputError.at(path, line, "the rows above this header look like data.")
+    while not names[-1]:
+        names.pop()
+    return names
+
+
+def no_header(path: Path, head: Sequence[str], required: Sequence[Column]) -> InputError:
+    """The error for a table that starts with the lines `head`."""
     first = next((line.strip() for line in head if line.strip()), None)
     if first is None:
-        raise InputError(f"{path}: the file is empty.")
+        return InputError(f"{path}: the file is empty.")
+    wanted = _first_names(required)
     cells = [column_name(cell) for cell in re.split(f"[{_SEPARATORS}]", first[:1000].replace('"', ""))]
     absent = [name for name in wanted if name not in cells]
     near = get_close_matches(absent[0], set(cells) - set(wanted), n=1, cutoff=0.75) if absent else []
     hint = f"Is {near[0]!r} meant to be {absent[0]!r}?" if near else f"The file starts with {first[:80]!r}."
-    raise NoHeaderError(f"{path}: no header names {', '.join(wanted)}. {hint}")
+    return NoHeaderError(f"{path}: no header names {', '.join(wanted)}. {hint}")
 
 
 def given_header(path: Path, header: Sequence[str], required: Sequence[Column]) -> Layout:
     """The layout of a table that has no header of its own. An empty name skips a column."""
     names = name_columns(header, required)
-    wanted = [_accepted(column)[0] for column in required]
+    wanted = _first_names(required)
     if any(names.count(name) != 1 for name in [*wanted, *filter(None, names)]):
         raise InputError(f"The header given for {path} must name {', '.join(wanted)}, and no column twice.")
     separator = first_row(path, len(names))[1]
@@ -126,13 +138,18 @@ def row_batches(path: Path, layout: Layout, quoting: bool | None = None) -> Iter
     rows = _rows(path, layout, quoting)
     while True:
         batch = list(islice(rows, _BATCH_ROWS))
-        columns = {LINE: pl.Series([line for line, _ in batch], dtype=pl.UInt32)}
-        for position, name in enumerate(layout.names):
-            if name:
-                columns[name] = pl.Series([cells[position] for _, cells in batch], dtype=pl.String)
-        yield pl.DataFrame(columns)
+        yield to_frame(layout.names, batch)
         if len(batch) < _BATCH_ROWS:
             return
+
+
+def to_frame(names: Sequence[str], rows: Sequence[tuple[int, list[str]]]) -> pl.DataFrame:
+    """Numbered rows, each with a cell for every name, as the table that `read_table` describes."""
+    columns = {LINE: pl.Series([line for line, _ in rows], dtype=pl.UInt32)}
+    for position, name in enumerate(names):
+        if name:
+            columns[name] = pl.Series([cells[position] for _, cells in rows], dtype=pl.String)
+    return pl.DataFrame(columns)
 
 
 def _rows(path: Path, layout: Layout, quoting: bool | None) -> Iterator[tuple[int, list[str]]]:
@@ -187,12 +204,16 @@ def _lines(path: Path) -> Iterator[str]:
 
 
 def _head(path: Path) -> list[str]:
-    return list(islice(_lines(path), _HEAD_LINES))
+    return list(islice(_lines(path), HEAD_LINES))
 
 
 def _cells(text: str, separator: str) -> list[str]:
     csv.field_size_limit(LONGEST_LINE_BYTES)
     return next(csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True), [])
+
+
+def _first_names(columns: Sequence[Column]) -> list[str]:
+    return [_accepted(column)[0] for column in columns]
 
 
 def _accepted(column: Column) -> tuple[str, ...]:
