@@ -1,4 +1,4 @@
-"""A user's own questions: a folder with `train`, `dev` and `test` as JSONL or CSV."""
+"""A user's own questions: a folder with `train`, `dev` and `test` as JSON, CSV or Excel files."""
 
 import re
 from pathlib import Path
@@ -8,13 +8,22 @@ from pipeline.datasets.parsing import read_questions
 from pipeline.datasets.questions import Question, QuestionSet, cut_dev
 
 _NAMES = {"train": "train", "dev": "dev|val|valid|validation", "test": "test"}
+_READABLE = r"(jsonl|ndjson|json|csv|tsv)(\.(gz|bz2|xz|zst|zip))?|xlsx"
+_UNREADABLE = r"(\w+\.)?(xls[mb]?|ods|numbers|parquet|arrow|txt|zip|gz)"
 
 
 def split_files(folder: Path) -> dict[str, Path]:
     files = {}
     for split, names in _NAMES.items():
-        pattern = re.compile(rf"({names})\.(jsonl|json|csv|tsv)(\.(gz|bz2|xz|zst))?", re.IGNORECASE)
-        found = sorted(path for path in folder.iterdir() if pattern.fullmatch(path.name))
+        found, unreadable = (
+            sorted(
+                path for path in folder.iterdir() if re.fullmatch(rf"(?i)({names})\.({suffixes})", path.name)
+            )
+            for suffixes in (_READABLE, _UNREADABLE)
+        )
+        # Passing over it would silently drop test, or cut another dev from train.
+        if unreadable and not found:
+            raise InputError(f"{unreadable[0]}: save these questions as .csv, .tsv, .xlsx, .json or .jsonl.")
         if len(found) > 1:
             raise InputError(f"{folder}: both {found[0].name} and {found[1].name} are there. Keep one.")
         if found:
@@ -25,7 +34,7 @@ def split_files(folder: Path) -> dict[str, Path]:
 def load_folder(folder: Path) -> QuestionSet:
     files = split_files(folder)
     if "train" not in files:
-        raise InputError(f"{folder}: a folder of questions needs train.jsonl or train.csv.")
+        raise InputError(f"{folder}: a folder of questions needs train.csv, train.xlsx or train.jsonl.")
     splits: dict[str, list[Question]] = {split: read_questions(path) for split, path in files.items()}
     for split, questions in splits.items():
         if split != "test" and questions[0].answers is None:

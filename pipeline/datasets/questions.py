@@ -1,6 +1,7 @@
 """Questions, and sets of them."""
 
 import random
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -36,7 +37,10 @@ class Question:
         labels: Sequence[str] = (),
         topics: Sequence[str] = (),
     ) -> Self:
-        """A question from a user, with choices labelled A, B, ... unless they have labels of their own."""
+        """A question from a user, with choices labelled A, B, ... unless they have labels of their own.
+
+        A repeated choice is kept once, under its first label.
+        """
         text, choices, topics = clean(text), list(map(clean, choices)), list(map(clean, topics))
         if not text:
             raise PipelineError("the question is empty.")
@@ -50,7 +54,13 @@ class Question:
             raise PipelineError("a choice is empty.")
         if len(set(labels)) < len(labels):
             raise PipelineError("two choices have the same label.")
-        return cls(id, text, tuple(choices), tuple(labels or _LABELS[: len(choices)]), tuple(topics))
+        distinct: dict[str, tuple[str, str]] = {}
+        for label, choice in zip(labels or _LABELS, choices, strict=False):
+            distinct.setdefault(choice_key(choice), (label, choice))
+        if len(distinct) == 1:
+            raise PipelineError("the choices are all the same. A question needs two different ones.")
+        kept = dict(distinct.values())
+        return cls(id, text, tuple(kept.values()), tuple(kept), tuple(topics))
 
     @property
     def answer_place(self) -> int:
@@ -97,6 +107,11 @@ class QuestionSet:
 def clean(text: str) -> str:
     """Without outer spaces, or the half of a surrogate pair that JSON can spell and nothing can store."""
     return text.encode(errors="replace").decode().strip()
+
+
+def choice_key(text: str) -> str:
+    """Equal for two spellings of one choice. Case counts: `CO` is not `Co`, nor `Aa` `AA`."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def input_digest(questions: Sequence[Question]) -> str:

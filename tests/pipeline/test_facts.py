@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -30,6 +31,55 @@ def test_facts_are_read_however_they_were_saved(tmp_path_factory, texts, ending,
     lines = ["Fact,,", *quoted, ",,"] if from_spreadsheet else [*texts, texts[0].replace(" ", "\u00a0")]
     path.write_bytes(ending.join(lines).encode("utf-8-sig" if has_mark else "utf-8"))
     assert read_facts(path) == tuple(texts)
+
+
+FACTS = ("A fern needs shade.", "Slugs eat hosta, basil.")
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("ids.csv", 'id,fact\n1,{}\n2,"{}"\n'),
+        ("ids.txt", 'id,fact\n1,{}\n2,"{}"\n'),
+        ("title.csv", "My facts;;\n;;\nSource;Sentence;Page\nbook;{};3\nweb;{};\n"),
+        ("ids.tsv", "text\tid\n{}\t1\n{}\t2\n"),
+        ("one column.csv", "fact\n{}\n{}\n"),
+        ("no header.csv", '{},,\n"{}",,\n'),
+        ("two lines.csv", 'fact\n"A fern\nneeds shade."\n"{1}"\n'),
+        ("list.json", '["{}", "{}"]'),
+        ("objects.jsonl", '{{"id": 1, "text": "{}"}}\n{{"id": 2, "text": "{}"}}\n'),
+    ],
+)
+def test_only_the_facts_of_a_table_are_read(tmp_path, name, content):
+    (tmp_path / name).write_text(content.format(*FACTS))
+    assert read_facts(tmp_path / name) == FACTS
+
+
+@pytest.mark.parametrize("rows", [[["id", "Fact"], *enumerate(FACTS)], [[None, fact] for fact in FACTS]])
+def test_facts_in_a_workbook(tmp_path, rows):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(tmp_path / "facts.xlsx")
+    assert read_facts(tmp_path / "facts.xlsx") == FACTS
+
+
+@pytest.mark.parametrize(
+    ("name", "fact"), [("a.txt", "Maps, text, and more"), ("a.csv", "A ton is 1,000 kg, about")]
+)
+def test_prose_is_not_taken_for_a_table(tmp_path, name, fact):
+    (tmp_path / name).write_text(fact)
+    assert read_facts(tmp_path / name) == (fact,)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("a.csv", "id,content\n1,A fern.\n"), ("a.tsv", "1\tA fern.\n"), ("a.jsonl", '{"content": "A fern."}')],
+)
+def test_a_table_that_does_not_name_its_facts_is_refused(tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(InputError, match=r"line 1: .*`fact`"):
+        read_facts(tmp_path / name)
 
 
 @pytest.mark.parametrize(
