@@ -5,6 +5,8 @@ from typing import Any
 
 # A model's files can name code to import, or an attention kernel to download. Neither is followed.
 NO_CODE: dict[str, Any] = {"trust_remote_code": False, "attn_implementation": None}
+# For `from_pretrained`, which otherwise swaps layers for kernels from the hub. `from_config` never does.
+NO_CODE_OR_KERNELS: dict[str, Any] = NO_CODE | {"use_kernels": False}
 
 
 class ModelError(Exception):
@@ -25,8 +27,8 @@ def first_line(error: BaseException | str) -> str:
 
 def is_out_of_memory(error: BaseException) -> bool:
     """By its words: only torch's GPU allocator raises `OutOfMemoryError`; CUDA's libraries do not."""
-    words = r"out of memory|_STATUS_\w*ALLOC\w*_FAILED|DefaultCPUAllocator"
-    return isinstance(error, RuntimeError) and bool(re.search(words, str(error)))
+    words = r"OutOfMemoryError|out of memory|_STATUS_\w*ALLOC\w*_FAILED|DefaultCPUAllocator"
+    return isinstance(error, RuntimeError) and bool(re.search(words, repr(error)))
 
 
 def is_from_gpu(error: BaseException) -> bool:

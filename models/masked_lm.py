@@ -1,6 +1,7 @@
 """The paper's relevance score: how likely a masked language model finds a text, unmasked."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -8,11 +9,13 @@ import torch
 import transformers
 from torch import Tensor, nn
 
-from models.errors import NO_CODE, loading
-from models.text_encoder import tail_tokenizer
+from models.errors import NO_CODE_OR_KERNELS, loading
+from models.memory import Backoff, must_fit
+from models.text_encoder import read_config, tail_tokenizer
 
 _TOKENS_A_CALL = {"cpu": 1024, "cuda": 32_768}
 _WORDS_A_PRODUCT = 1024
+_NO_HEAD = "it has no masked-language-model head. See relevance.masked_lm."
 
 
 class MaskedLanguageModel:
@@ -20,13 +23,17 @@ class MaskedLanguageModel:
         # float16 rather than bfloat16: the scores of one subgraph lie close together.
         dtype = torch.float16 if device.type == "cuda" else torch.float32
         with loading(name):
+            if type(read_config(name)) not in transformers.MODEL_FOR_MASKED_LM_MAPPING:
+                raise ValueError(_NO_HEAD)
             model, loaded = transformers.AutoModelForMaskedLM.from_pretrained(
-                name, dtype=dtype, output_loading_info=True, **NO_CODE
+                name, dtype=dtype, output_loading_info=True, **NO_CODE_OR_KERNELS
             )
             if loaded["missing_keys"]:
-                raise ValueError("it has no masked-language-model head. See relevance.masked_lm.")
+                raise ValueError(_NO_HEAD)
             tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        self._model = model.to(device).eval()
+        with must_fit(f"the model {name}"):
+            self._model = model.to(device).eval()
+        self._backoff = Backoff(_TOKENS_A_CALL[device.type], "tokens", "text")
         self._tokenizer = tail_tokenizer(tokenizer, min(tokenizer.model_max_length, 512))
         self._decoder = self._take_decoder() if device.type == "cpu" else None
 
@@ -41,13 +48,15 @@ class MaskedLanguageModel:
         sizes, counts = np.unique(lengths, return_counts=True)
         groups = torch.from_numpy(flat).to(device).split((sizes * counts).tolist())
         losses = [
-            self._summed_loss(ids)
-            for group, size in zip(groups, sizes.tolist(), strict=True)
-            for ids in group.view(-1, size).split(max(1, _TOKENS_A_CALL[device.type] // size))
+            self._backoff.run(partial(self._losses, group.view(count, size)), count, size)
+            for group, count, size in zip(groups, counts.tolist(), sizes.tolist(), strict=True)
         ]
         scores = np.empty(len(texts), np.float32)
         scores[order] = -torch.cat(losses).cpu().numpy()
         return scores
+
+    def _losses(self, ids: Tensor, batch_size: int) -> Tensor:
+        return torch.cat([self._summed_loss(batch) for batch in ids.split(batch_size)])
 
     def _summed_loss(self, ids: Tensor) -> Tensor:
         out = self._model(input_ids=ids).logits

@@ -10,7 +10,7 @@ from transformers.activations import NewGELUActivation
 
 from models.context_tokens import LABELS, ContextTokenizer, Layout, Pooling, PromptTokenizer
 from models.errors import loading
-from models.text_encoder import TextEncoder
+from models.text_encoder import TextEncoder, read_config
 
 
 class Reader(TextEncoder):
@@ -59,5 +59,5 @@ class Reader(TextEncoder):
 
 def encoder_class(name: str | Path) -> type[TextEncoder]:
     with loading(str(name)):
-        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        config = read_config(name)
     return Reader if config.is_encoder_decoder else TextEncoder

@@ -1,6 +1,7 @@
 """A Hugging Face encoder that turns `Tokens` into one vector for each question and choice."""
 
 import re
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,13 +11,15 @@ import transformers
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 from transformers.initialization import no_init_weights
+from transformers.utils import cached_file
 
 from models.context_tokens import SHARED, ContextTokenizer, Layout, Pooling, Tokens
-from models.errors import NO_CODE, loading
+from models.errors import NO_CODE, NO_CODE_OR_KERNELS, loading
 
 # One more call to the encoder costs about as much as this many tokens of padding.
 _CALL_COST = {"cpu": 48, "cuda": 6000}
 _LINEAR = (nn.Linear, transformers.Conv1D)
+_DECODER_ONLY = "decoder-only model, whose tokens cannot see those after them"
 
 
 class TextEncoder(nn.Module):
@@ -33,10 +36,19 @@ class TextEncoder(nn.Module):
     @classmethod
     def pretrained(cls, name: str) -> Self:
         with loading(name):
-            transformer = cls.auto_class.from_pretrained(name, dtype=torch.float32, **NO_CODE)
-            if transformer.config.is_encoder_decoder and cls is TextEncoder:
+            if read_config(name).is_encoder_decoder and cls is TextEncoder:
                 raise ValueError(
                     "it has a decoder, which serves multiple choice only. Name a BERT-style encoder."
+                )
+            transformer, loaded = cls.auto_class.from_pretrained(
+                name, dtype=torch.float32, output_loading_info=True, **NO_CODE_OR_KERNELS
+            )
+            # The library draws what is missing at random. Only BERT's pooler is never used here.
+            if missing := sorted(key for key in loaded["missing_keys"] if "pooler" not in key):
+                raise ValueError(f"its files lack {len(missing)} of its weights, such as {missing[0]}.")
+            if is_causal(transformer):
+                raise ValueError(
+                    f"it is a {_DECODER_ONLY}. Name a BERT-style encoder, or Flan-T5 for multiple choice."
                 )
             return cls(transformer, transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False))
 
@@ -53,6 +65,12 @@ class TextEncoder(nn.Module):
     def describe(self, folder: Path) -> None:
         self.transformer.config.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """What `ask` says of a stored encoder that `pretrained` now refuses. Read it in eval mode."""
+        advice = f"This model's encoder is a {_DECODER_ONLY}. Training again with another encoder would help."
+        return [advice] if is_causal(self.transformer) else []
 
     def context_tokenizer(self, layout: Layout, pooling: Pooling, max_tokens: int) -> ContextTokenizer:
         return ContextTokenizer(self.tokenizer, layout, pooling, max_tokens)
@@ -114,6 +132,30 @@ class TextEncoder(nn.Module):
 
     def _on_device(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).long().to(self.transformer.device, non_blocking=True)
+
+
+def read_config(name: str | Path) -> transformers.PreTrainedConfig:
+    try:
+        return transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+    except ValueError as error:
+        modules = cached_file(name, "modules.json", _raise_exceptions_for_missing_entries=False)
+        if modules and b"Transformer" not in Path(modules).read_bytes():
+            raise ValueError(
+                "it is a static embedder, or another without a transformer of its own. "
+                "It can serve as relevance.embedder or facts.embedder. Name a BERT-style encoder here."
+            ) from error
+        raise
+
+
+@torch.no_grad()
+def is_causal(transformer: transformers.PreTrainedModel) -> bool:
+    """Whether the first token is blind to the later ones. It is tried, since no setting tells for all."""
+    if transformer.config.is_encoder_decoder:
+        return False
+    ids = torch.tensor([[5, 6, 7, 8, 9, 10, 11, 12], [5, 13, 14, 15, 16, 17, 18, 19]]).to(transformer.device)
+    with torch.autocast(ids.device.type, enabled=False):
+        one, other = transformer(input_ids=ids, attention_mask=torch.ones_like(ids)).last_hidden_state[:, 0]
+    return bool((one - other).norm() <= 1e-5 * one.norm())
 
 
 def tail_tokenizer(tokenizer: Any, max_tokens: int) -> Tokenizer:

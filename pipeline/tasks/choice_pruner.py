@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from models.device import best_device
-from models.embedder import Embedder
+from models.embedder import Embedder, Query
 from models.masked_lm import MaskedLanguageModel
 from pipeline import cache
 from pipeline.datasets.questions import Question
@@ -26,18 +26,20 @@ _QUESTIONS_A_SEARCH = 256
 
 
 class ChoicePruner:
-    def __init__(self, recipe: Recipe, facts: Sequence[str]) -> None:
+    """`legacy` is for a model that release 0.2.0 trained, whose embedders were given no prompts."""
+
+    def __init__(self, recipe: Recipe, facts: Sequence[str], *, legacy: bool = False) -> None:
         self._settings = recipe.relevance
-        self._embed = Embedder(recipe.embedder, best_device())
+        self._embed = Embedder(recipe.embedder, best_device(), legacy=legacy)
         uses_masked_lm = recipe.relevance.scorer == "masked_lm"
         self._masked_lm = MaskedLanguageModel(recipe.masked_lm, best_device()) if uses_masked_lm else None
-        self._facts = _FactSearch(recipe, facts, self._embed) if facts else None
+        self._facts = _FactSearch(recipe, facts, self._embed, legacy) if facts else None
 
     def __call__(self, questions: Sequence[Question], retrieved: Tables) -> Pieces:
         yield "relations", retrieved["relations"]
         if self._facts:
             yield from self._facts(questions)
-        contexts = [Context(question.text, choice) for question in questions for choice in question.choices]
+        contexts = [Context(Query(q.text), Query(choice)) for q in questions for choice in q.choices]
         features = FeatureIndex(self._embed)
         done = 0
         with progress("Pruning", len(questions)) as bar:
@@ -62,9 +64,11 @@ class ChoicePruner:
 class _FactSearch:
     """The facts are embedded once, and cached."""
 
-    def __init__(self, recipe: Recipe, facts: Sequence[str], node_embedder: Embedder) -> None:
+    def __init__(self, recipe: Recipe, facts: Sequence[str], node_embedder: Embedder, legacy: bool) -> None:
         name = recipe.fact_embedder
-        self._embed = node_embedder if name == recipe.embedder else Embedder(name, best_device())
+        self._embed = (
+            node_embedder if name == recipe.embedder else Embedder(name, best_device(), legacy=legacy)
+        )
         self._facts, self._count = facts, recipe.facts.count
 
         def embedded() -> Pieces:
@@ -78,7 +82,7 @@ class _FactSearch:
             write_tables(folder, embedded())
             return {}
 
-        stored = cache.cached("facts", [cache.model_identity(name), cache.digest(facts)], build)
+        stored = cache.cached("facts", [cache.model_identity(name), cache.digest(facts), legacy], build)
         blocks = read_tables(stored.folder)["vectors"]["values"].chunks
         self._vectors = [block.to_numpy().reshape(-1, self._embed.width) for block in blocks]
 
@@ -86,7 +90,7 @@ class _FactSearch:
         with progress("Finding facts", len(questions)) as bar:
             for start in range(0, len(questions), _QUESTIONS_A_SEARCH):
                 block = questions[start : start + _QUESTIONS_A_SEARCH]
-                texts = [[f"{question.text} {choice}" for choice in question.choices] for question in block]
+                texts = [[Query(f"{q.text} {choice}") for choice in q.choices] for q in block]
                 rows = nearest_facts(texts, self._vectors, self._embed, self._count)
                 yield "facts", pa.table({"texts": [[self._facts[row] for row in found] for found in rows]})
                 bar.update(len(block))

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from models.device import best_device, describe
+from models.memory import must_fit
 from pipeline import ranks
 from pipeline.recipes.schema import Recipe
 from pipeline.tasks.base import Learner, Prediction, Task
@@ -41,7 +42,8 @@ def train_learner(
     """The learner with its best weights, and how it came by them."""
     torch.manual_seed(recipe.seed)
     learner = task.learner().create(recipe, *train)
-    learner.model.to(best_device())
+    with must_fit("the model"):
+        learner.model.to(best_device())
     if not ranks.leads():
         # The weights start alike; dropout should not.
         torch.manual_seed(recipe.seed + ranks.own())
@@ -100,7 +102,8 @@ class _Training:
         log.info("  epoch %d: loss %.3f, dev %s %.3f (%.0f s)", epoch, loss, metric, score, seconds)
         if all(score > earlier["dev"] for earlier in history.epochs):
             history.best_epoch, history.best_predictions = epoch, predictions
-            self._best_weights = {name: tensor.detach().clone() for name, tensor in self._weights.items()}
+            # Not on a GPU, where the copy might not fit beside the optimiser's state.
+            self._best_weights = {name: w.detach().to("cpu", copy=True) for name, w in self._weights.items()}
         history.epochs.append({"epoch": epoch, "loss": loss, "dev": score, "seconds": seconds})
         if history.epochs_since_best and not history.epochs_since_best % self._settings.plateau_epochs:
             history.plateaus += 1

@@ -7,6 +7,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_model, save_model
 
 from models.device import best_device
+from models.memory import must_fit
 from pipeline.cache import file_digest
 from pipeline.errors import PipelineError
 from pipeline.recipes.schema import Recipe
@@ -31,5 +32,6 @@ def load_learner(task: Task, recipe: Recipe, folder: Path) -> Learner[Any, Any]:
         load_model(learner.model, folder / _WEIGHTS)
     except (SafetensorError, OSError, ValueError, RuntimeError) as error:
         raise PipelineError(f"The model in {folder} cannot be loaded: {error}") from error
-    learner.model.to(best_device()).eval()
+    with must_fit("the model"):
+        learner.model.to(best_device()).eval()
     return learner

@@ -4,9 +4,12 @@ from typing import Any
 
 import torch
 
+from models.memory import must_fit
 from pipeline import ranks
 from pipeline.recipes.schema import Train
 from pipeline.tasks.base import Learner
+
+_TRAIN_LESS = "train fewer weights (encoder.lora_rank, frozen layers or a smaller encoder)"
 
 
 class Optimiser:
@@ -55,18 +58,24 @@ class Optimiser:
         for key, value in state.items():
             number, _, name = key.partition(".")
             moments.setdefault(int(number), {})[name] = value
-        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})
+        with must_fit("the optimiser's state", _TRAIN_LESS):
+            self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})
 
     def clear(self) -> None:
         self._optimizer.zero_grad()
 
     def step(self) -> None:
-        if ranks.count() > 1:
-            self._add_up_gradients()
+        """Never tried twice: it changes weights as it goes, and a smaller batch would give it no more room.
+
+        If it fails, training stops, and the last checkpoint still holds whole steps only.
+        """
         for group in self._optimizer.param_groups:
             group["lr"] = group["peak_lr"] * self._share_of_peak()
-        torch.nn.utils.clip_grad_norm_(self._parameters, self._settings.max_gradient_norm)
-        self._optimizer.step()
+        with must_fit("the optimiser's step", _TRAIN_LESS):
+            if ranks.count() > 1:
+                self._add_up_gradients()
+            torch.nn.utils.clip_grad_norm_(self._parameters, self._settings.max_gradient_norm)
+            self._optimizer.step()
         self._steps += 1
 
     def _add_up_gradients(self) -> None:

@@ -1,10 +1,10 @@
 """Takes the optimiser steps of an epoch, for any task's learner."""
 
-import logging
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from models.device import mixed_precision
+from models.memory import Backoff
 from pipeline import ranks
 from pipeline.datasets.questions import Question
 from pipeline.errors import PipelineError
@@ -20,13 +21,12 @@ from pipeline.progress import progress
 from pipeline.recipes.schema import Recipe
 from pipeline.shards import Tables
 from pipeline.tasks.base import Learner
-from pipeline.training.inference import in_runs, one_ahead
+from pipeline.training.inference import in_runs, map_batches
 from pipeline.training.optimiser import Optimiser
 
 # More questions at once are no quicker on a CPU.
 _CPU_PART = 32
 _SHARE_OF_RAM = 0.5
-log = logging.getLogger(__name__)
 
 
 class Split(NamedTuple):
@@ -41,9 +41,8 @@ class Trainer:
         self._learner, self._seed = learner, recipe.seed
         self._examples, self._count = learner.examples(*train), len(train.questions)
         self._batch_size, self._may_round = recipe.train.batch_size, recipe.train.precision == "auto"
-        self._part_size = (
-            min(self._batch_size, _CPU_PART) if learner.device.type == "cpu" else self._batch_size
-        )
+        limit = min(self._batch_size, _CPU_PART) if learner.device.type == "cpu" else self._batch_size
+        self._backoff = Backoff(limit, "questions", "question")
         steps = recipe.train.epochs * math.ceil(self._count / self._batch_size)
         self.optimiser = Optimiser(learner, recipe.train, steps)
         # Of the epoch that is under way.
@@ -55,13 +54,14 @@ class Trainer:
         self.optimiser.start_epoch(epoch, plateaus)
         order = np.random.default_rng([self._seed, epoch]).permutation(self._count)
         steps = in_runs(order, self._batch_size)[self._steps_done :]
-        made = one_ahead(lambda rows: self._parts(rows, epoch), steps, self._learner.device)
+        shares = [np.array_split(rows, ranks.count())[ranks.own()] for rows in steps]
+        collate = partial(self._parts, epoch)
+        losses = map_batches(self._add_gradients, collate, shares, self._backoff, self._learner.device)
         with progress(f"Epoch {epoch}", sum(map(len, steps))) as bar:
-            for rows, parts in zip(steps, made, strict=True):
-                while (loss := self._add_gradients(parts, len(rows))) is None:
-                    self._halve_parts()
-                    parts = self._parts(rows, epoch)
+            for rows, loss in zip(steps, losses, strict=True):
                 self.optimiser.step()
+                # Scoring and checkpoints can use the gradients' memory.
+                self.optimiser.clear()
                 ranks.add_up(loss)
                 self._loss += loss
                 self._steps_done += 1
@@ -78,12 +78,12 @@ class Trainer:
         return {
             "steps_done": self._steps_done,
             "loss": self._loss.item(),
-            "part_size": self._part_size,
+            "part_size": self._backoff.limit,
             "random": {self._learner.device.type: self._generator().get_state().numpy().tobytes().hex()},
         }
 
     def go_to(self, position: dict[str, Any]) -> None:
-        self._steps_done, self._part_size = position["steps_done"], position["part_size"]
+        self._steps_done, self._backoff.limit = position["steps_done"], position["part_size"]
         self._loss.fill_(position["loss"])
         if state := position["random"].get(self._learner.device.type):
             self._generator().set_state(torch.frombuffer(bytearray.fromhex(state), dtype=torch.uint8))
@@ -94,32 +94,29 @@ class Trainer:
             torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
         )
 
-    def _parts(self, rows: np.ndarray, epoch: int) -> list[Any]:
-        own = np.array_split(rows, ranks.count())[ranks.own()]
-        if not len(own):
+    def _parts(self, epoch: int, rows: np.ndarray, size: int) -> list[Any]:
+        if not len(rows):
             return []
-        rng = np.random.default_rng([self._seed, epoch, own[0]])
-        parts = np.array_split(own, math.ceil(len(own) / self._part_size))
+        rng = np.random.default_rng([self._seed, epoch, rows[0]])
+        parts = np.array_split(rows, math.ceil(len(rows) / size))
         return [self._learner.batch(self._examples, part, rng) for part in parts]
 
-    def _add_gradients(self, parts: list[Any], questions: int) -> Tensor | None:
-        """The summed loss, or None if memory ran out."""
+    def _add_gradients(self, parts: Iterator[Any]) -> Tensor:
+        """The summed loss. An attempt that ran out of memory may have left gradients, which are dropped."""
         self.optimiser.clear()
         device = self._learner.device
+        questions = min(self._batch_size, self._count - self._steps_done * self._batch_size)
         total = torch.zeros((), device=device)
-        try:
-            for part in parts:
-                with mixed_precision(device, self._may_round), self._memory_limit():
-                    loss = self._learner.loss(part)
-                (loss / questions).backward()
-                total += loss.detach()
-        except torch.OutOfMemoryError:
-            return None
+        for part in parts:
+            with mixed_precision(device, self._may_round), self._memory_limit():
+                loss = self._learner.loss(part)
+            (loss / questions).backward()
+            total += loss.detach()
         return total
 
     def _memory_limit(self) -> AbstractContextManager[Any]:
         """A CPU does not tell when memory runs short, so what is kept for the backward pass is counted."""
-        if self._learner.device.type != "cpu" or self._part_size == 1:
+        if self._learner.device.type != "cpu" or self._backoff.limit == 1:
             return nullcontext()
         room = _SHARE_OF_RAM * psutil.virtual_memory().total / int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         seen: set[int] = set()
@@ -134,9 +131,3 @@ class Trainer:
             return tensor.detach()
 
         return torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor)
-
-    def _halve_parts(self) -> None:
-        if self._part_size == 1:
-            raise PipelineError("One question does not fit in the GPU's memory. Choose a smaller encoder.")
-        self._part_size //= 2
-        log.info("  out of memory: taking each step %d questions at a time", self._part_size)

@@ -1,37 +1,212 @@
+from itertools import count
+
+import numpy as np
 import pytest
 import torch
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from models import device
+from models.errors import ModelError
 from pipeline.orchestrator import plan
 from pipeline.session import GraphSession
 from pipeline.stages.prepare import Preparation
-from pipeline.training import trainer
+from pipeline.training import epochs, inference, trainer
+from pipeline.training.checkpoints import Checkpoints
+from pipeline.training.inference import answer_one, score_all
 from pipeline.training.trainer import Split, Trainer
 
 
 @pytest.fixture(scope="module")
-def train_one_epoch(sample_graph, tiny_encoder):
+def planned(tiny_encoder):
+    """The questions, task and recipe for two steps an epoch."""
     settings = {"encoder.name": str(tiny_encoder), "relevance.embedder": str(tiny_encoder), "gnn.dropout": 0}
     settings |= {"train.batch_size": 8, "train.optimizer": "radam", "train.frozen_encoder_epochs": 1}
-    questions, task, recipe = plan("sample", "quick", settings, 16)
+    return lambda **train: plan("sample", "quick", settings | {f"train.{k}": v for k, v in train.items()}, 16)
+
+
+@pytest.fixture(scope="module")
+def split(planned, sample_graph):
+    questions, task, recipe = planned()
     with GraphSession(sample_graph) as session:
         train = questions.splits["train"]
-        split = Split(train, Preparation(task, recipe).in_memory(session, train))
+        return Split(train, Preparation(task, recipe).in_memory(session, train))
 
+
+@pytest.fixture
+def learner(planned, split):
+    _, task, recipe = planned()
+    return task.learner().create(recipe, *split)
+
+
+@pytest.fixture(scope="module")
+def train_one_epoch(planned, split):
     def train_one_epoch(epoch, prepare=lambda learner: None, precision="float32"):
         """How much each weight moved."""
-        recipe = plan("sample", "quick", settings | {"train.precision": precision}, 16).recipe
+        _, task, recipe = planned(precision=precision)
         torch.manual_seed(0)
         learner = task.learner().create(recipe, *split)
         for module in learner.model.modules():
             if isinstance(module, torch.nn.Dropout):
                 module.p = 0
         prepare(learner)
-        before = {name: weight.clone() for name, weight in learner.model.state_dict().items()}
+        before = weights_of(learner)
         Trainer(learner, recipe, split).run_epoch(epoch, 0)
         return {name: weight - before[name] for name, weight in learner.model.state_dict().items()}
 
     return train_one_epoch
+
+
+@pytest.fixture
+def train(planned, split, tmp_path, monkeypatch):
+    """Trains on the CPU. `dev` dictates each epoch's dev score, and `seen` gets the weights that had it."""
+    monkeypatch.setattr(device, "_chosen", torch.device("cpu"))
+
+    def train(dev, seen=None, folder="checkpoints", **settings):
+        _, task, recipe = planned(epochs=len(dev), **settings)
+        seen = [] if seen is None else seen
+
+        def watched(learner, *arguments):
+            seen.append(weights_of(learner))
+            return score_all(learner, *arguments)
+
+        monkeypatch.setattr(epochs, "score_all", watched)
+        monkeypatch.setattr(type(task), "score", lambda *_: {"accuracy": dev[len(seen) - 1]})
+        return epochs.train_learner(task, recipe, split, split, tmp_path / folder)
+
+    return train
+
+
+@pytest.fixture
+def prefetching(monkeypatch):
+    """As on a GPU, later batches are ready before this one is tried."""
+    monkeypatch.setattr(inference, "one_ahead", lambda make, items, _: iter(list(map(make, items))))
+
+
+def weights_of(learner):
+    return {name: weight.clone() for name, weight in learner.model.state_dict().items()}
+
+
+def limit_memory(learner, method, questions):
+    """Returns the list that gets the size of each batch tried."""
+    work, tried = getattr(learner, method), []
+
+    def limited(batch):
+        tried.append(len(batch.choice_counts))
+        if tried[-1] > questions:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+        return work(batch)
+
+    setattr(learner, method, limited)
+    return tried
+
+
+def test_training_stops_when_patience_runs_out_and_keeps_the_best_epoch(train, split):
+    seen, dev = [], [0.25, 0.125, 0.5, 0.5, 0.25, 1]
+    learner, history = train(dev, seen, patience=2)
+    assert ([epoch["dev"] for epoch in history.epochs], history.best_epoch) == (dev[:5], 3)
+    kept = [
+        all(torch.equal(w, weights[name]) for name, w in learner.model.named_parameters()) for weights in seen
+    ]
+    assert kept == [False, False, True, False, False]
+    examples = learner.examples(*split)
+    assert learner.predict(examples, score_all(learner, examples, 16)) == history.best_predictions
+
+
+@pytest.mark.parametrize(
+    ("settings", "shares"),
+    [
+        ({"schedule": "plateau", "plateau_epochs": 2}, np.repeat([1, 1, 1, 0.1, 0.1, 0.1, 0.01], 2)),
+        ({"schedule": "constant", "plateau_epochs": 2}, np.ones(14)),
+        ({"schedule": "linear", "warmup": 0.3}, np.r_[np.arange(1, 5) / 4, np.arange(10, 0, -1) / 10]),
+    ],
+)
+def test_each_step_has_the_rate_of_its_schedule(train, settings, shares):
+    rates = []
+
+    def record(optimizer, *_):
+        rates.append([group["lr"] for group in optimizer.param_groups])
+
+    with register_optimizer_step_pre_hook(record):
+        peaks = {"encoder_learning_rate": 1e-4, "learning_rate": 1e-2}
+        train([0.5, 0.5, 0.25, 0.75, 0.5, 0.5, 0.5], **peaks | {"warmup": 0} | settings)
+    np.testing.assert_allclose(rates, np.outer(shares, [1e-4, 1e-4, 1e-2, 1e-2]))
+
+
+def test_a_batch_that_was_prefetched_too_large_is_not_tried(planned, split, learner, prefetching):
+    tried = limit_memory(learner, "loss", 4)
+    Trainer(learner, planned().recipe, split).run_epoch(1, 0)
+    assert tried == [8, 4, 4, 4, 4]
+
+
+def test_gradients_from_before_memory_ran_out_are_not_counted_twice(train_one_epoch, monkeypatch):
+    def failing_on_the_second_part(learner):
+        loss, calls = learner.loss, count()
+        learner.loss = lambda batch: torch.empty(2**58) if next(calls) == 1 else loss(batch)
+
+    whole = train_one_epoch(2)
+    monkeypatch.setattr(trainer, "_CPU_PART", 4)
+    torch.testing.assert_close(train_one_epoch(2, failing_on_the_second_part), whole, atol=1e-6, rtol=1e-3)
+
+
+def test_scoring_backs_off_and_gives_the_same_scores(split, learner, prefetching, monkeypatch):
+    monkeypatch.setitem(inference._QUESTIONS_A_BATCH, "cpu", 8)
+    examples = learner.examples(*split)
+    whole = score_all(learner, examples, 16)
+    tried = limit_memory(learner, "scores", 3)
+    np.testing.assert_allclose(np.hstack(score_all(learner, examples, 16)), np.hstack(whole), atol=1e-5)
+    assert tried == [8, 4, *[2] * 8]
+
+
+def test_a_question_that_does_not_fit_gets_one_message(planned, split, learner):
+    def full(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    learner.encoder.register_forward_pre_hook(full)
+    examples = learner.examples(*split)
+    for work in (
+        lambda: Trainer(learner, planned().recipe, split).run_epoch(1, 0),
+        lambda: score_all(learner, examples, 16),
+        lambda: answer_one(learner, examples),
+    ):
+        with pytest.raises(ModelError, match=r"memory for one question.*--device cpu"):
+            work()
+
+
+def test_an_optimiser_step_that_fails_halfway_is_applied_once_and_whole(train, monkeypatch):
+    monkeypatch.setattr(Checkpoints, "is_due", lambda *_, **__: True)
+    undisturbed = weights_of(train([1], folder="other")[0])
+    allocate, calls = torch.optim.RAdam._init_group, count()
+
+    def failing(*arguments):
+        # The last of four groups in the second step. The group before it has been updated.
+        if next(calls) == 7:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+        return allocate(*arguments)
+
+    monkeypatch.setattr(torch.optim.RAdam, "_init_group", failing)
+    with pytest.raises(ModelError, match=r"optimiser's step.*lora_rank"):
+        train([1])
+    torch.testing.assert_close(weights_of(train([1])[0]), undisturbed, atol=0, rtol=0)
+    assert next(calls) == 3 * 4, "only the failed step is taken again"
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_training_and_scoring_back_off_on_a_real_gpu(planned, split, learner):
+    learner.model.to("cuda")
+    third, sizes = torch.cuda.mem_get_info()[0] // 3, []
+
+    def greedy(work):
+        def run(batch):
+            torch.empty(third * len(batch.choice_counts), dtype=torch.uint8, device="cuda")
+            sizes.append(len(batch.choice_counts))
+            return work(batch)
+
+        return run
+
+    learner.loss, learner.scores = greedy(learner.loss), greedy(learner.scores)
+    Trainer(learner, planned().recipe, split).run_epoch(2, 0)
+    assert len(score_all(learner, learner.examples(*split), 16)) == 16
+    assert sizes == [2] * 16
 
 
 def test_the_encoder_learns_only_after_its_frozen_epochs(train_one_epoch):
@@ -41,14 +216,7 @@ def test_the_encoder_learns_only_after_its_frozen_epochs(train_one_epoch):
 
 def test_how_a_step_is_split_does_not_change_it(train_one_epoch, monkeypatch):
     def with_little_memory(learner):
-        loss = learner.loss
-
-        def limited(batch):
-            if len(batch.targets) > 2:
-                raise torch.OutOfMemoryError
-            return loss(batch)
-
-        learner.loss = limited
+        limit_memory(learner, "loss", 2)
 
     whole = train_one_epoch(2)
     torch.testing.assert_close(train_one_epoch(2, with_little_memory), whole, atol=1e-6, rtol=1e-3)

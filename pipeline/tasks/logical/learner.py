@@ -87,6 +87,9 @@ class LogicalLearner(Learner[LogicalExamples, LogicalBatch]):
         (folder / "shape.json").write_text(json.dumps(self._shape, indent=2))
         self.encoder.describe(folder / "encoder")
 
+    def notes(self) -> list[str]:
+        return self.encoder.notes
+
     def examples(self, questions: Sequence[Question], pruned: Tables) -> LogicalExamples:
         tokens = self._tokenize([question.text for question in questions], [[""]] * len(questions))
         names = dict(zip(*(pruned["entities"][column].to_pylist() for column in ("id", "name")), strict=True))
