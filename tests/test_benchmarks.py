@@ -39,7 +39,7 @@ def test_a_failed_command_gives_no_figure():
 @pytest.mark.parametrize("large", [Cost(20, 1), Cost(1, 20)])
 def test_growth_past_the_input_fails(large):
     check_growth(Cost(1, 1), Cost(10, 10))
-    with pytest.raises(click.ClickException):
+    with pytest.raises(click.ClickException, match="grows faster"):
         check_growth(Cost(1, 1), large)
 
 

@@ -165,5 +165,5 @@ def test_a_damaged_file_is_read_or_named(tmp_path, source, writer, relation, cha
             refused += 1
         else:
             assert tables.nodes["name"].null_count() == 0
-            assert all(max(a, b) < tables.nodes.height for a, _, b in tables.edges.rows())
+            assert {end for a, _, b in tables.edges.rows() for end in (a, b)} <= set(tables.nodes["id"])
     assert refused

@@ -99,7 +99,8 @@ def test_every_parameter_learns(model):
 
 def test_a_step_without_entities_has_finite_gradients(model):
     model(torch.randn(2, 5), batch_of([random_graph(0, 0, 0)] * 2)).sum().backward()
-    assert all(weight.grad.isfinite().all() for weight in model.parameters() if weight.grad is not None)
+    gradients = torch.cat([weight.grad.flatten() for weight in model.parameters() if weight.grad is not None])
+    assert gradients.isfinite().all() and gradients.any()
 
 
 @pytest.mark.parametrize("name", BASELINES)
@@ -163,6 +164,7 @@ def walks(edges, hops):
 
 
 def test_short_paths_are_all_those_from_question_to_choice():
+    lengths = set()
     for _ in range(10):
         subgraphs, edges = subgraphs_and_edges(new_model("rn"), random_graph(2, 2, 4))
         types = subgraphs.node_type.tolist()
@@ -170,6 +172,8 @@ def test_short_paths_are_all_those_from_question_to_choice():
             wanted = [w for w in walks(edges, hops) if (types[w[0]], types[w[-1]]) == (QUESTION, ANSWER)]
             found = zip(paths.nodes.tolist(), paths.relations.tolist(), strict=True)
             assert sorted(found) == sorted((walk[::2], walk[1::2]) for walk in wanted)
+            lengths |= {len(walk) // 2 for walk in wanted}
+    assert lengths == {1, 2}
 
 
 def test_a_hub_gives_no_paths():

@@ -4,6 +4,7 @@ import contextlib
 import csv
 import io
 import json
+import re
 import subprocess
 import sys
 import unicodedata
@@ -37,12 +38,12 @@ def test_tables_and_json_cannot_steer_a_terminal(rows):
 
 
 @given(ROWS)
-@example([["a\r=1+1", "-1"]])
+@example([["a\r=1+1", "-1"], ["=1", "@1"], ["-1+1", "+a"]])
 def test_csv_keeps_its_cells_and_none_is_a_formula(rows):
     found = list(csv.reader(io.StringIO(printed(print_csv, rows[0], rows[1:]), newline="")))
     assert [[cell.removeprefix("'") for cell in row] for row in found] == rows
     for cell in (cell for row in found for cell in row):
-        assert cell[0] not in "=+-@" or set(cell[1:].strip()) <= {"1"}
+        assert re.fullmatch(r"[+-]1*\n?|[^=+@\t\r-].*", cell, re.DOTALL), "a number, or no formula"
 
 
 def test_warnings_and_errors_cannot_steer_a_terminal(tmp_path):

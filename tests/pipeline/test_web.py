@@ -107,6 +107,7 @@ def test_sixteen_clients_get_the_answers_that_one_gets(url):
 
     with httpx.Client(timeout=120) as client, ThreadPoolExecutor(16) as pool:
         alone = [ask(number) for number in range(4)]
+        assert len(set(map(json.dumps, alone))) == 4, "or a mix-up would not show"
         assert list(pool.map(ask, range(48))) == alone * 12
 
 

@@ -3,6 +3,7 @@
 import json
 import random
 import tarfile
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -148,10 +149,23 @@ def test_other_answers_do_not_count_against_an_answer():
 
 def test_the_graph_finds_answers_that_the_encoder_alone_does_not(runs):
     with_graph, alone = (json.loads((runs / name / "report.json").read_text()) for name in ("qagnn", "lm"))
-    assert set(with_graph["slices"]["test"]) == set(KINDS)
-    assert 0 <= with_graph["slices"]["test"]["negation"]["metrics"]["hits_at_3_missing_edge"] < 1
     metric = "hits_at_3_in_graph"
     assert with_graph["metrics"]["test"][metric] > alone["metrics"]["test"][metric] + 0.4
+
+
+def test_each_kinds_scores_are_those_counted_from_its_rankings(runs):
+    slices = json.loads((runs / "qagnn" / "report.json").read_text())["slices"]["test"]
+    records = map(json.loads, (runs / "qagnn" / "predictions.test.jsonl").read_text().splitlines())
+    shares = {kind: defaultdict(list) for kind in KINDS}
+    for question, record in zip(load_dataset("fb15k237").splits["test"], records, strict=True):
+        answers, missing, ranking = set(question.answers), set(question.missing), record["ranking"]
+        for group, names in {"": answers, "_in_graph": answers - missing, "_missing_edge": missing}.items():
+            if hits := [len(set(ranking[: ranking.index(name)]) - answers) < 3 for name in names]:
+                shares[question.tags[0]][f"hits_at_3{group}"].append(np.mean(hits))
+    assert {kind: found["metrics"] for kind, found in slices.items()} == {
+        kind: pytest.approx({metric: np.mean(each) for metric, each in own.items()})
+        for kind, own in shares.items()
+    }
 
 
 def test_asking(runs):
