@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 from huggingface_hub import try_to_load_from_cache
 
+TRAINED_WITHOUT_PROMPTS = (
+    "An earlier release trained this model without its embedder's prompts. Training again would help."
+)
 _CONFIG = "config_sentence_transformers.json"
 
 

@@ -14,6 +14,7 @@ from torch_geometric.data import Batch
 from models.context_tokens import Tokens
 from models.device import best_device
 from models.entity_scorer import NodeScorer, TextScorer
+from models.prompts import TRAINED_WITHOUT_PROMPTS, needs_prompts
 from models.text_encoder import TextEncoder
 from pipeline.answers import Edge, Explanation, Node
 from pipeline.datasets.questions import Question
@@ -48,9 +49,17 @@ class LogicalLearner(Learner[LogicalExamples, LogicalBatch]):
 
     encoder: TextEncoder
 
-    def __init__(self, recipe: Recipe, encoder: TextEncoder, entities: list[str], feature_width: int) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        encoder: TextEncoder,
+        entities: list[str],
+        feature_width: int,
+        prompts: bool = False,
+    ) -> None:
         self.encoder, self._entities = encoder, entities
-        self._shape = {"entities": entities, "feature_width": feature_width}
+        self._shape = {"entities": entities, "feature_width": feature_width, "prompts": prompts}
+        self._lost_prompts = not prompts and needs_prompts(recipe.embedder)
         self._columns = {name: column for column, name in enumerate(entities)}
         self.model = parts = nn.ModuleDict({"encoder": encoder})
         parts["text"] = self._text = TextScorer(encoder.width, len(entities), feature_width)
@@ -74,7 +83,7 @@ class LogicalLearner(Learner[LogicalExamples, LogicalBatch]):
         entities = sorted(set(pruned["entities"]["name"].to_pylist()))
         encoder = TextEncoder.pretrained(recipe.encoder.name)
         vectors = torch.from_numpy(Embedder(recipe.embedder, best_device())(entities))
-        learner = cls(recipe, encoder, entities, vectors.size(1))
+        learner = cls(recipe, encoder, entities, vectors.size(1), prompts=True)
         learner._text.start_from(vectors)
         return learner
 
@@ -88,7 +97,7 @@ class LogicalLearner(Learner[LogicalExamples, LogicalBatch]):
         self.encoder.describe(folder / "encoder")
 
     def notes(self) -> list[str]:
-        return self.encoder.notes
+        return self.encoder.notes + [TRAINED_WITHOUT_PROMPTS] * self._lost_prompts
 
     def examples(self, questions: Sequence[Question], pruned: Tables) -> LogicalExamples:
         tokens = self._tokenize([question.text for question in questions], [[""]] * len(questions))

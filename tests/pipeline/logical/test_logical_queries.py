@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 import tarfile
 from collections import defaultdict
 from dataclasses import replace
@@ -15,8 +16,11 @@ from ingest.readers.fb15k237 import read
 from pipeline.datasets import fb15k237, load_dataset
 from pipeline.datasets.logical import KINDS, LogicalQuestion, generate
 from pipeline.errors import PipelineError
+from pipeline.recipes.schema import Relevance
+from pipeline.run_folder import read_recipe
 from pipeline.session import GraphSession
 from pipeline.tasks import TASKS
+from pipeline.training.model_folder import load_learner
 from retrieval.logical.batches import hide_edges
 from retrieval.logical.queries import Branch, Parser, Query, Step, WordingError
 from retrieval.logical.walks import Walker
@@ -166,6 +170,18 @@ def test_each_kinds_scores_are_those_counted_from_its_rankings(runs):
         kind: pytest.approx({metric: np.mean(each) for metric, each in own.items()})
         for kind, own in shares.items()
     }
+
+
+def test_a_model_that_was_trained_without_its_embedders_prompts_says_so(runs, tmp_path):
+    recipe = read_recipe(runs / "lm")
+    e5 = recipe.model_copy(update={"relevance": Relevance(embedder="intfloat/e5-small-v2")})
+    folder = shutil.copytree(runs / "lm" / "model", tmp_path / "model")
+    assert load_learner(TASKS["logical"], e5, folder).notes() == []
+    shape = json.loads((folder / "shape.json").read_text())
+    del shape["prompts"]
+    (folder / "shape.json").write_text(json.dumps(shape))
+    assert load_learner(TASKS["logical"], recipe, folder).notes() == []
+    assert "without its embedder's prompts" in load_learner(TASKS["logical"], e5, folder).notes()[0]
 
 
 def test_asking(runs):
