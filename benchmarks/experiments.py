@@ -13,11 +13,12 @@ from pipeline.cli import main as pipeline_command
 from pipeline.graphs import find_graph
 
 REWIRED = "conceptnet-rewired"
-SMALL = (
+SMALL_LM = (
     "--dataset csqa --recipe quick --set data.train_questions=2000 --set data.test=false "
-    "--set encoder.frozen_layers=4 --set gnn.links=false "
+    "--set encoder.frozen_layers=4 "
     "--set train.batch_size=16 --set train.encoder_learning_rate=3e-4 --set train.learning_rate=2e-3"
 )
+SMALL = f"{SMALL_LM} --set gnn.links=false"
 ABLATIONS = (
     *("gnn.context_edges=none", "gnn.context_edges=all", "relevance.scorer=none"),
     *("gnn.node_types=false", "gnn.relations=false", "gnn.relevance=false", "gnn.layers=1", "gnn.layers=5"),
@@ -33,9 +34,10 @@ TABLES = {
         "one_bit": "--dataset csqa --recipe quick --model one_bit",
         "rewired": f"--dataset csqa --recipe quick --graph {REWIRED}",
     },
-    "baselines": {
+    "baselines": {"small-lm": f"{SMALL_LM} --model lm"}
+    | {
         f"small-{model}": f"{SMALL} --model {model}"
-        for model in ("lm", "rn", "rgcn", "gconattn", "kagnet", "mhgrn", "qagnn")
+        for model in ("rn", "rgcn", "gconattn", "kagnet", "mhgrn", "qagnn")
     },
     "ablations": {"small-qagnn": SMALL} | {setting: f"{SMALL} --set {setting}" for setting in ABLATIONS},
     **{

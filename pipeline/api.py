@@ -15,11 +15,15 @@ if TYPE_CHECKING:
     from pipeline.loader import Loader
 
 run = run_stages
+# The settings, and whole sections of them, that decide what `batches` yields.
+_OF_BATCHES = {"seed", "data", "retrieval", "relevance", "encoder.name"}
 
 
-def load(folder: str | Path, *, graph: str | None = None, uri: str | None = None) -> Run:
+def load(
+    folder: str | Path, *, graph: str | None = None, uri: str | None = None, device: str | None = None
+) -> Run:
     """A finished run, on the graph that it was trained on unless another is named."""
-    return Run(folder, graph=graph, uri=uri)
+    return Run(folder, graph=graph, uri=uri, device=device)
 
 
 def open_graph(name: str = "", *, uri: str | None = None) -> KnowledgeGraph:
@@ -46,6 +50,8 @@ def batches(
     questions, task, resolved = plan(dataset, recipe, settings, limit)
     if task.name != "choice":
         raise PipelineError("Batches of subgraphs are made for multiple-choice questions only.")
+    if unused := [key for key in settings or {} if _OF_BATCHES.isdisjoint((key, key.partition(".")[0]))]:
+        raise PipelineError(f"{unused[0]} has no effect on batches. Leave it out.")
     if split not in questions.splits:
         raise PipelineError(f"There is no split named {split!r}. {suggest(split, questions.splits)}")
     if batch_size < 1:

@@ -1,5 +1,7 @@
-"""Each stage's output, stored under a key made of its inputs' content and its settings."""
+"""Each stage's output, stored under a key made of its inputs' content, its settings and its code."""
 
+import functools
+import glob
 import hashlib
 import json
 import shutil
@@ -13,9 +15,10 @@ from typing import Any
 from filelock import FileLock
 
 from pipeline.locations import home
+from pipeline.provenance import code_of_stage
 
-# Raise this when a stage's files or results change: it is part of every key.
-CACHE_FORMAT = 2
+# Of `stage.json`.
+CACHE_FORMAT = 3
 _RECORD = "stage.json"
 
 
@@ -23,6 +26,7 @@ _RECORD = "stage.json"
 class Output:
     key: str
     folder: Path
+    inputs: Any
     # Whatever the stage's `build` returned.
     summary: dict[str, Any]
     # How long it took when it was computed.
@@ -39,17 +43,29 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def files_in(folder: Path) -> list[str]:
+    """At any depth and through links, apart from hidden ones."""
+    # `Path.glob` follows no link to a folder.
+    names = glob.glob("**", root_dir=folder, recursive=True)  # noqa: PTH207
+    return sorted(Path(name).as_posix() for name in names if (folder / name).is_file())
+
+
 def model_identity(name: str) -> str:
     """A model on the hub is known by its name; one in a folder, by its content."""
-    folder = Path(name)
+    folder = Path(name).absolute()
     if not folder.is_dir():
         return name
-    files = (path for path in folder.glob("[!.]*") if path.is_file())
-    return digest({path.name: file_digest(path) for path in files})
+    statuses = {file: (folder / file).stat() for file in files_in(folder)}
+    return digest(
+        {
+            file: _digest_once(folder / file, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            for file, status in statuses.items()
+        }
+    )
 
 
 def key_of(stage: str, inputs: Any) -> str:
-    return digest([CACHE_FORMAT, stage, inputs])
+    return digest([stage, inputs, code_of_stage(stage)])
 
 
 def folder_of(stage: str, key: str) -> Path:
@@ -68,7 +84,9 @@ def read_output(folder: Path) -> Output | None:
             _stamp(folder / name) == stamp or file_digest(folder / name) == checksum
             for name, (stamp, checksum) in record["files"].items()
         ):
-            return Output(record["key"], folder, record["summary"], record["seconds"], reused=True)
+            return Output(
+                record["key"], folder, record["inputs"], record["summary"], record["seconds"], reused=True
+            )
     except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError, AttributeError):
         pass
     return None
@@ -76,12 +94,12 @@ def read_output(folder: Path) -> Output | None:
 
 def cached(stage: str, inputs: Any, build: Callable[[Path], dict[str, Any]]) -> Output:
     """The stored output, or else what `build` writes into the folder that it is given."""
-    if output := find(stage, inputs):
-        return output
     folder = folder_of(stage, key_of(stage, inputs))
+    if output := read_output(folder):
+        return output
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
-        if output := find(stage, inputs):
+        if output := read_output(folder):
             return output
         shutil.rmtree(folder, ignore_errors=True)
         with drafting(folder.with_suffix(".draft")) as draft:
@@ -97,7 +115,7 @@ def cached(stage: str, inputs: Any, build: Callable[[Path], dict[str, Any]]) -> 
             record |= {"summary": summary, "seconds": seconds}
             (draft / _RECORD).write_text(json.dumps(record | {"digest": digest(record)}, indent=2))
             draft.rename(folder)
-    return Output(folder.name, folder, summary, seconds, reused=False)
+    return Output(folder.name, folder, inputs, summary, seconds, reused=False)
 
 
 @contextmanager
@@ -109,6 +127,11 @@ def drafting(folder: Path) -> Iterator[Path]:
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+@functools.lru_cache(maxsize=1024)
+def _digest_once(path: Path, *_status: int) -> str:
+    return file_digest(path)
 
 
 def _stamp(path: Path) -> list[int]:

@@ -12,14 +12,20 @@ from pipeline import ranks
 from pipeline.cache import Output, digest
 from pipeline.datasets import DATASETS, load_dataset
 from pipeline.datasets.facts import read_facts
-from pipeline.datasets.questions import QuestionSet, full_digest
+from pipeline.datasets.questions import Question, QuestionSet, full_digest
+from pipeline.devices import using_device
 from pipeline.errors import PipelineError, suggest
 from pipeline.graphs import find_graph
-from pipeline.recipes import PACKAGED, default_recipe, resolve_recipe
+from pipeline.mismatch import find_mismatch
+from pipeline.pretrained import local_models, place_of
+from pipeline.recipes import default_recipe, resolve
+from pipeline.recipes.effects import Effects
 from pipeline.recipes.schema import Recipe
 from pipeline.run_folder import RUN_FORMAT, SHARDS, check_free, read_report, read_shards, write_run
 from pipeline.session import GraphSession
+from pipeline.splits import Splits
 from pipeline.stages import STAGES
+from pipeline.stages.code import preparation_code, run_code
 from pipeline.stages.evaluate import Evaluation
 from pipeline.stages.ingest import ensure_graph
 from pipeline.stages.prepare import Preparation
@@ -48,6 +54,7 @@ def run_stages(
     until: str = "evaluate",
     prepared: str | Path | None = None,
     out: str | Path | None = None,
+    device: str | None = None,
 ) -> Path:
     """Do what `pipeline run` does, and return the run folder. `settings` is `--set`."""
     if until not in STAGES:
@@ -57,16 +64,29 @@ def run_stages(
         raise PipelineError(
             "A prepared run has been pruned already, so --until can only be train or evaluate."
         )
-    recipe = recipe or default_recipe(dataset)
-    planned = plan(dataset, recipe, settings, limit, facts)
-    ranks.check_shared_home()
-    source = dataset if dataset in DATASETS else str(Path(dataset).resolve())
-    report = _new_report(planned)
-    report |= {"recipe": Path(recipe).stem, "dataset_source": source, "limit": limit}
-    if planned.questions.facts:
-        source = Path(facts).name if facts else planned.questions.name
-        report["facts"] = {"source": source, "count": len(planned.questions.facts)}
+    with using_device(device):
+        recipe = recipe or default_recipe(dataset, device)
+        planned = plan(dataset, recipe, settings, limit, facts)
+        ranks.check_shared_home()
+        report = _new_report(planned)
+        report |= {"recipe": Path(recipe).stem, "dataset_source": source_of(dataset), "limit": limit}
+        if planned.questions.facts:
+            source = Path(facts).name if facts else planned.questions.name
+            report["facts"] = {"source": source, "count": len(planned.questions.facts)}
+        return _run(report, planned, stages, graph=graph, uri=uri, prepared=prepared, out=out)
 
+
+def _run(
+    report: dict[str, Any],
+    planned: Plan,
+    stages: Sequence[str],
+    *,
+    graph: str | None,
+    uri: str | None,
+    prepared: str | Path | None,
+    out: str | Path | None,
+) -> Path:
+    pretrained = local_models(report, planned.recipe)
     if prepared:
         pruned = _take_prepared(report, planned, Path(prepared), graph)
         folder, earlier = _claim_folder(report, planned, out)
@@ -83,6 +103,8 @@ def run_stages(
                 report["seconds"]["ingest"] = (earlier or report)["seconds"]["ingest"]
             pruned = _prepare(report, planned, session, stages)
     report["shards"] = {split: output.key for split, output in pruned.items()}
+    splits = Splits.of(planned.questions.splits)
+    record_warnings(report, planned.questions.splits, pruned, splits)
 
     stored = {f"{SHARDS}/{split}": output.folder for split, output in pruned.items()}
     evaluated = {}
@@ -90,13 +112,15 @@ def run_stages(
         trained = train(planned.task, planned.recipe, planned.questions.splits, pruned)
         record_stage(report, "train", [trained])
         report |= trained.summary
-        stored = {"model": trained.folder / "model"}
+        report["pretrained"] = pretrained
+        stored = {place_of(identity): Path(name) for name, identity in pretrained.items()}
+        stored["model"] = trained.folder / "model"
         if "evaluate" in stages:
             evaluated = _evaluate(report, planned, pruned, trained)
     with ranks.leader_first():
         # Stopping early never takes away what the same run has already finished.
         if ranks.leads() and (not earlier or len(earlier["seconds"]) <= len(report["seconds"])):
-            write_run(folder, report, planned.recipe, stored, evaluated)
+            write_run(folder, report, planned.recipe, stored, evaluated, splits)
     return folder
 
 
@@ -109,10 +133,11 @@ def plan(
 ) -> Plan:
     questions = load_dataset(dataset).limited(limit)
     task = task_for(questions.splits["train"][0].without_answers())
-    # A user's folder that happens to be called `sample` does not get the sample's settings.
-    is_namesake = dataset not in DATASETS and questions.name in DATASETS and recipe in PACKAGED
-    name = "" if is_namesake else questions.name
-    resolved = resolve_recipe(recipe, settings or {}, dataset=name, models=task.models, task=task.name)
+    source = questions.name if dataset in DATASETS else Path(dataset).resolve()
+    resolution = resolve(recipe, settings or {}, dataset=source, models=task.models, task=task.name)
+    resolved = resolution.recipe
+    effects = Effects(task.name, resolved, own_facts=bool(questions.facts), given_facts=bool(facts))
+    resolution.refuse_unused(effects.why_unused)
     own_facts = questions.facts if resolved.facts.from_set else ()
     questions = replace(questions, facts=read_facts(Path(facts)) if facts else own_facts)
     if 0 < (used := resolved.data.train_questions) < (offered := len(questions.splits["train"])):
@@ -120,6 +145,10 @@ def plan(
     questions = questions.selected(**resolved.data.model_dump())
     task = task.fitted([question.without_answers() for question in questions.splits["train"]])
     return Plan(questions, task.with_facts(questions.facts) if questions.facts else task, resolved)
+
+
+def source_of(dataset: str | Path) -> str:
+    return str(dataset if dataset in DATASETS else Path(dataset).resolve())
 
 
 def session_for(questions: QuestionSet, name: str | None, uri: str | None) -> tuple[GraphSession, bool]:
@@ -134,18 +163,14 @@ def session_for(questions: QuestionSet, name: str | None, uri: str | None) -> tu
 
 def _new_report(planned: Plan) -> dict[str, Any]:
     questions, task, recipe = planned
-    repeated = questions.repeated_from_train()
-    for split, count in repeated.items():
-        if count:
-            log.warning("%s of the %s questions are in train too.", count, split)
     return {
         "format": RUN_FORMAT,
+        "warnings": [],
         "dataset": questions.name,
         "task": task.name,
         "model": recipe.model,
         "main_metric": task.main_metric,
         "questions": {split: len(members) for split, members in questions.splits.items()},
-        "repeated_from_train": repeated,
         "metrics": {},
         "seconds": {},
         "reused": [],
@@ -161,12 +186,18 @@ def _claim_folder(report: dict[str, Any], planned: Plan, out: str | Path | None)
     """Gives `report` its id. Returns the run's folder, and the report of the same run if one is there."""
     questions, task, recipe = planned
     content = {split: full_digest(members) for split, members in questions.splits.items()}
-    settings = [task.settings(stage, recipe) for stage in ("retrieve", "prune", "train")]
-    report["id"] = digest([content, settings, report["graph"]["fingerprint"]])
+    unseeded = recipe.model_copy(update={"seed": 0})
+    settings = [task.settings(stage, unseeded) for stage in ("retrieve", "prune", "train")]
+    given = [content, settings, report["graph"]["fingerprint"]]
+    report["question_digests"] = {split: content[split] for split in content if split != "train"}
+    report["code"] = run_code(task, recipe)
+    report["experiment"] = digest([given, report["code"]["source"]])
+    report["inputs"] = digest([given, recipe.seed])
+    report["id"] = digest([report["inputs"], report["code"]])
     if len(set(ranks.gather(report["id"]))) > 1:
-        raise PipelineError("The ranks do not have the same questions, settings and graph.")
+        raise PipelineError("The ranks do not have the same questions, settings, graph, code and libraries.")
     folder = Path(out or Path("runs") / f"{questions.name}-{recipe.model}-{report['id'][:8]}")
-    return folder, check_free(folder, report["id"])
+    return folder, check_free(folder, report)
 
 
 def _prepare(
@@ -187,6 +218,9 @@ def _prepare(
     shares = {split: preparation.prune(retrieved[split], own[split]) for split in splits}
     pruned = {split: preparation.joined(fingerprint, splits[split], shares[split]) for split in splits}
     record_stage(report, "prune", pruned.values())
+    report["prepared_from"] = {
+        split: preparation.portable_key(fingerprint, splits[split]) for split in splits
+    }
     return pruned
 
 
@@ -198,9 +232,11 @@ def _take_prepared(
         raise PipelineError(f"{folder} was prepared from the graph {earlier['graph']['name']}, not {graph}.")
     preparation = Preparation(planned.task, planned.recipe)
     fingerprint, splits = earlier["graph"]["fingerprint"], planned.questions.splits
-    shards = read_shards(
-        folder, {split: preparation.pruned_key(fingerprint, splits[split]) for split in splits}
-    )
+    report["prepared_from"] = {
+        split: preparation.portable_key(fingerprint, splits[split]) for split in splits
+    }
+    source = preparation_code(planned.task, "prune")["source"]
+    shards = read_shards(folder, earlier, report["prepared_from"], source)
     report["graph"], report["reused"] = earlier["graph"], ["ingest", "retrieve", "prune"]
     report["seconds"] = {stage: earlier["seconds"][stage] for stage in report["reused"]}
     return shards
@@ -225,6 +261,22 @@ def by_section(evaluated: Mapping[str, Output]) -> dict[str, dict[str, Any]]:
     """From each split's sections to each section's splits, as in `metrics.dev`."""
     sections = next(iter(evaluated.values())).summary
     return {name: {split: output.summary[name] for split, output in evaluated.items()} for name in sections}
+
+
+def record_warnings(
+    report: dict[str, Any],
+    questions: Mapping[str, Sequence[Question]],
+    pruned: Mapping[str, Output],
+    remembered: Splits,
+) -> None:
+    """Log, and keep in the report, what makes the scores on these questions misleading."""
+    mismatch = find_mismatch(report["task"], questions, pruned)
+    scored = {split: members for split, members in questions.items() if split != "train"}
+    overlaps = remembered.warnings(scored)
+    for warning in (*mismatch.warnings(quote_train=True), *overlaps):
+        log.warning("%s", warning)
+    report["warnings"] = [*mismatch.warnings(), *overlaps]
+    report["mismatch"], report["repeated_from_train"] = mismatch.counts(), remembered.count_trained_on(scored)
 
 
 def record_stage(report: dict[str, Any], stage: str, outputs: Iterable[Output]) -> None:

@@ -4,32 +4,45 @@ import logging
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 from pipeline.answers import Answer
-from pipeline.cache import digest, folder_of, read_output
+from pipeline.cache import digest
 from pipeline.datasets import DATASETS, load_dataset
 from pipeline.datasets.folder import split_files
 from pipeline.datasets.parsing import read_questions
-from pipeline.datasets.questions import Question
+from pipeline.datasets.questions import Question, full_digest
+from pipeline.devices import using_device
 from pipeline.errors import PipelineError
-from pipeline.orchestrator import by_section, describe_graph, record_stage
-from pipeline.run_folder import RUN_FORMAT, check_free, read_recipe, read_report, write_run
+from pipeline.orchestrator import by_section, describe_graph, record_stage, record_warnings, source_of
+from pipeline.pretrained import with_own_copies
+from pipeline.run_folder import RUN_FORMAT, check_free, experiment_of, read_recipe, read_report, write_run
 from pipeline.session import GraphSession
+from pipeline.splits import Splits, read_splits
+from pipeline.stages.code import run_code
 from pipeline.stages.evaluate import Evaluation
 from pipeline.stages.ingest import available_graph
 from pipeline.stages.prepare import Preparation
 from pipeline.tasks import TASKS
 
 _GRAPH_CHANGED = "The graph is not the one that this model was trained on: it has changed since."
+_OF_THE_RUN_ALONE = ("prepared_from", "pretrained")
 log = logging.getLogger(__name__)
 
 
 class Run:
     """Threads may share one; they are answered in turn."""
 
-    def __init__(self, folder: str | Path, *, graph: str | None = None, uri: str | None = None) -> None:
+    def __init__(
+        self,
+        folder: str | Path,
+        *,
+        graph: str | None = None,
+        uri: str | None = None,
+        device: str | None = None,
+    ) -> None:
         self.folder = Path(folder)
         self.report = read_report(self.folder)
         self.recipe = read_recipe(self.folder)
@@ -38,11 +51,13 @@ class Run:
                 f"{self.folder} has no model. Finish the run, or use the run that trained it."
             )
         self._task = TASKS[self.report["task"]].restored(self.folder / "model")
-        self._preparation = Preparation(self._task, self.recipe)
         self._evaluation = Evaluation(self._task, self.recipe, self.folder / "model")
         trained_on = self.report["graph"]
         self._graph_name, self._uri = graph or (trained_on["name"] if trained_on["managed"] else ""), uri
-        self._lock = threading.Lock()
+        self._lock, self._device = threading.Lock(), device
+        # A device that cannot be used is refused now, and not at the first question.
+        with using_device(device):
+            pass
         self._session: GraphSession | None = None
 
     @property
@@ -57,7 +72,7 @@ class Run:
             raise PipelineError("Give choices and topics as lists of texts.")
         asked = Question.checked("asked", question, choices, topics=topics)
         self._check_kind(asked)
-        with self._lock:
+        with self._lock, using_device(self._device):
             session = self._current_session()
             learner = self._evaluation.learner
             examples = learner.examples([asked], self._preparation.in_memory(session, [asked]))
@@ -66,41 +81,56 @@ class Run:
 
     def warm_up(self) -> None:
         """Before many questions: take the training entities' embeddings from the cache, if it has them."""
-        if pruned := read_output(folder_of("prune", self.report["shards"]["train"])):
-            with self._lock:
-                self._preparation.warm_up(pruned)
+        with self._lock, using_device(self._device):
+            self._preparation.warm_up(self.report["shards"]["train"])
 
     def evaluate(self, dataset: str | Path | None = None, *, out: str | Path | None = None) -> Path:
-        """Predict a question file, or a set's dev and test, and return the folder of the results."""
-        name, splits = self._questions(dataset)
+        """Predict a question file, or a set's dev and test, and return the folder of the results.
+
+        Without `dataset`, these are the run's own dev and test questions, as they were when it was trained.
+        """
+        remembered = read_splits(self.folder, self.report, self.recipe)
+        name, splits = self._questions(dataset, remembered)
         for questions in splits.values():
             self._check_kind(questions[0])
-        with self._lock:
+        report = {key: value for key, value in self.report.items() if key not in _OF_THE_RUN_ALONE}
+        with self._lock, using_device(self._device):
             session = self._current_session()
-            if self._differs(session):
-                log.warning(_GRAPH_CHANGED)
             retrieved = {split: self._preparation.retrieve(session, each) for split, each in splits.items()}
             pruned = {
                 split: self._preparation.prune(retrieved[split], each) for split, each in splits.items()
             }
+            record_warnings(report, splits, pruned, remembered)
+            if self._differs(session):
+                log.warning(_GRAPH_CHANGED)
+                report["warnings"].append(_GRAPH_CHANGED)
             evaluated = {
                 split: self._evaluation.evaluate(each, pruned[split]) for split, each in splits.items()
             }
-        report: dict[str, Any] = self.report | by_section(evaluated)
-        report |= {
+        experiment = experiment_of(self.report, self.recipe)
+        content = {split: full_digest(questions) for split, questions in splits.items()}
+        report |= by_section(evaluated) | {
             "format": RUN_FORMAT,
             "id": digest({split: output.key for split, output in evaluated.items()}),
+            "inputs": digest(
+                [experiment, self.recipe.model_dump(), content, session.fingerprint, "evaluate"]
+            ),
+            "experiment": experiment,
+            "question_digests": content,
+            "code": run_code(self._task, self.recipe),
             "dataset": name,
             "graph": describe_graph(session),
+            "shards": {split: output.key for split, output in pruned.items()},
             "questions": {split: len(questions) for split, questions in splits.items()},
-            "repeated_from_train": {},
             "seconds": {},
             "reused": [],
         }
+        if dataset is not None:
+            report |= {"dataset_source": source_of(dataset), "limit": None}
         for stage, outputs in {"retrieve": retrieved, "prune": pruned, "evaluate": evaluated}.items():
             record_stage(report, stage, outputs.values())
         folder = Path(out or self.folder / "evaluations" / f"{name}-{report['id'][:8]}")
-        check_free(folder, report["id"])
+        check_free(folder, report)
         write_run(folder, report, self.recipe, {}, evaluated)
         return folder
 
@@ -113,6 +143,10 @@ class Run:
 
     def __exit__(self, *_: Any) -> None:
         self.close()
+
+    @cached_property
+    def _preparation(self) -> Preparation:
+        return Preparation(self._task, with_own_copies(self.folder, self.report, self.recipe))
 
     def _current_session(self) -> GraphSession:
         if self._session is None:
@@ -134,17 +168,27 @@ class Run:
         if question.choices and not self.has_choices:
             raise PipelineError("This model answers open questions, and takes no choices.")
 
-    def _questions(self, dataset: str | Path | None) -> tuple[str, dict[str, list[Question]]]:
-        if dataset is not None and Path(dataset).is_file():
-            return Path(dataset).name.partition(".")[0], {"test": read_questions(Path(dataset))}
-        if dataset is not None and dataset not in DATASETS and Path(dataset).is_dir():
-            files = split_files(Path(dataset))
-            # A folder to train on may have its dev cut from train; one without train is read as it is.
-            if files and "train" not in files:
-                return Path(dataset).resolve().name, {split: read_questions(files[split]) for split in files}
+    def _questions(
+        self, dataset: str | Path | None, remembered: Splits
+    ) -> tuple[str, dict[str, list[Question]]]:
         if dataset is None:
-            questions = load_dataset(self.report["dataset_source"]).limited(self.report["limit"])
-            questions = questions.selected(**self.recipe.data.model_dump())
-        else:
-            questions = load_dataset(dataset)
-        return questions.name, {split: each for split, each in questions.splits.items() if split != "train"}
+            if not remembered.held_out:
+                raise PipelineError(
+                    "This run does not hold its questions, and their files are gone. Give --dataset."
+                )
+            log.info("evaluate: the questions as they were at training. For others, give --dataset.")
+            return self.report["dataset"], remembered.held_out
+        files = {}
+        if dataset not in DATASETS:
+            if Path(dataset).is_file():
+                return Path(dataset).name.partition(".")[0], {"test": read_questions(Path(dataset))}
+            files = split_files(Path(dataset)) if Path(dataset).is_dir() else {}
+        # A folder to train on may have its dev cut from train; one without train is read as it is.
+        if files and "train" not in files:
+            return Path(dataset).resolve().name, {split: read_questions(files[split]) for split in files}
+        questions = load_dataset(dataset)
+        splits = {split: each for split, each in questions.splits.items() if split != "train"}
+        if files and "dev" not in files and source_of(dataset) == self.report["dataset_source"]:
+            # A new cut of the run's own training file would fall elsewhere.
+            splits["dev"] = remembered.held_out.get("dev", splits["dev"])
+        return questions.name, splits

@@ -148,7 +148,7 @@ def tiny_encoder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny(tiny_encoder):
     """Options that make `pipeline run` take a moment."""
-    settings = {"encoder.name": tiny_encoder, "relevance.embedder": tiny_encoder, "train.epochs": 1}
+    settings = {"encoder.name": tiny_encoder, "train.epochs": 1}
     return [part for key, value in settings.items() for part in ("--set", f"{key}={value}")]
 
 

@@ -18,6 +18,9 @@ uri_option = click.option(
     help="Your own Neo4j server. Set NEO4J_USERNAME, NEO4J_PASSWORD and, if need be, NEO4J_DATABASE.",
 )
 graph_option = click.option("--graph", metavar="NAME", help="A graph from `pipeline db list`.")
+device_option = click.option(
+    "--device", metavar="NAME", help="auto, cpu, cuda or cuda:N. By default PIPELINE_DEVICE, or else auto."
+)
 
 
 class NearestChoice(click.Choice[str]):

@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from pipeline.cli.options import key_values, uri_option
-from pipeline.cli.output import print_table
+from pipeline.cli.options import device_option, key_values, uri_option
+from pipeline.cli.output import print_table, printable
 from pipeline.stages import STAGES
 
 
@@ -40,6 +40,7 @@ from pipeline.stages import STAGES
 @click.option(
     "--out", type=click.Path(file_okay=False, path_type=Path), help="Instead of a folder under runs/."
 )
+@device_option
 def run(dataset: str, model: str | None, seed: int | None, settings: dict[str, Any], **options: Any) -> None:
     """Train and evaluate a model, from raw files to a report."""
     from pipeline import ranks
@@ -56,6 +57,8 @@ def run(dataset: str, model: str | None, seed: int | None, settings: dict[str, A
 
 
 def print_scores(report: dict[str, Any]) -> None:
+    for warning in report["warnings"]:
+        click.echo(printable(f"Warning: {warning}\n", keep="\n"))
     rows = [
         (split, report["questions"][split], name, f"{value:.3f}", "{:.3f} to {:.3f}".format(*interval))
         for split, metrics in report["metrics"].items()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from pipeline.cli.options import format_option, graph_option, uri_option
+from pipeline.cli.options import device_option, format_option, graph_option, uri_option
 from pipeline.cli.output import print_json, print_table, printable
 from pipeline.cli.run import print_scores
 
@@ -22,6 +22,7 @@ run_option = click.option(
 @click.option("--topic", "topics", multiple=True, metavar="NAME", help="An open question's topic, if known.")
 @graph_option
 @uri_option
+@device_option
 @format_option("table", "json")
 def ask(
     folder: Path,
@@ -30,12 +31,13 @@ def ask(
     topics: tuple[str, ...],
     graph: str | None,
     uri: str | None,
+    device: str | None,
     output_format: str,
 ) -> None:
     """Answer one question, and show why."""
     from pipeline import load
 
-    with load(folder, graph=graph, uri=uri) as run:
+    with load(folder, graph=graph, uri=uri, device=device) as run:
         answer = run.ask(question, choices, topics=topics)
     if output_format == "json":
         return print_json(asdict(answer))
@@ -63,12 +65,20 @@ def ask(
 @graph_option
 @uri_option
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="Instead of RUN/evaluations/.")
-def evaluate(folder: Path, dataset: str | None, graph: str | None, uri: str | None, out: Path | None) -> None:
+@device_option
+def evaluate(
+    folder: Path,
+    dataset: str | None,
+    graph: str | None,
+    uri: str | None,
+    out: Path | None,
+    device: str | None,
+) -> None:
     """Score a run's model on questions, or predict those that have no answers."""
     from pipeline import load
     from pipeline.run_folder import read_report
 
-    with load(folder, graph=graph, uri=uri) as run:
+    with load(folder, graph=graph, uri=uri, device=device) as run:
         results = run.evaluate(dataset, out=out)
     print_scores(read_report(results))
     for path in sorted(results.glob("predictions.*.jsonl")):
@@ -107,7 +117,8 @@ def compare(folders: tuple[Path, ...], pool_seeds: bool, output_format: str) -> 
 )
 @graph_option
 @uri_option
-def serve(folder: Path, port: int, graph: str | None, uri: str | None) -> None:
+@device_option
+def serve(folder: Path, port: int, graph: str | None, uri: str | None, device: str | None) -> None:
     """Answer questions on a web page and over a JSON API, on this machine only."""
     import socket
 
@@ -122,7 +133,7 @@ def serve(folder: Path, port: int, graph: str | None, uri: str | None) -> None:
         raise click.ClickException(f"Cannot listen on port {port}: {error.strerror}. See --port.") from error
     # Otherwise a small reply waits 40 ms for the client's delayed acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    with listener, load(folder, graph=graph, uri=uri) as run:
+    with listener, load(folder, graph=graph, uri=uri, device=device) as run:
         app = create_app(run)
         click.echo(f"http://127.0.0.1:{listener.getsockname()[1]}/")
         uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listener])

@@ -1,28 +1,66 @@
-"""Resolves a recipe file, its `[when.NAME]` sections and `--set` into one `Recipe`."""
+"""Resolves a recipe file, its `[when]` sections and `--set` into one `Recipe`."""
 
-import json
+import functools
+import logging
+import os
 import shutil
-import tomllib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from pipeline.devices import VARIABLE
 from pipeline.errors import PipelineError, suggest
+from pipeline.recipes.files import DEFAULTS, KINDS, PACKAGED, RecipeFile, check_keys, read_with_base
 from pipeline.recipes.schema import Recipe
 
-PACKAGED = {path.stem: path for path in Path(__file__).parent.glob("*.toml")}
 # A model's own settings, which hold whatever a built-in recipe says.
 _OF_MODEL = dict.fromkeys(("tanet", "bamnet"), Path(__file__).parent / "models" / "tanet.toml")
-# Settings by their dotted key, each with its value and where that was written.
-_Settings = dict[str, tuple[Any, str]]
+log = logging.getLogger(__name__)
 
 
-def default_recipe(dataset: str | Path) -> str:
+class _Setting(NamedTuple):
+    value: Any
+    # None for `--set`.
+    file: RecipeFile | None = None
+
+    @property
+    def origin(self) -> str:
+        return str(self.file.path) if self.file else "--set"
+
+
+class Resolved(NamedTuple):
+    recipe: Recipe
+    # By their dotted key, all that are not defaults.
+    settings: dict[str, _Setting]
+
+    def refuse_unused(self, why_unused: Callable[[str], str | None]) -> None:
+        """A setting of the user's own must have an effect. Built-in recipes serve many tasks and models."""
+        for key, setting in self.settings.items():
+            value, file = setting
+            if file and (file.is_built_in or (file.is_a_runs and value in _built_in_values(key))):
+                continue
+            if not (reason := why_unused(key)):
+                continue
+            fault = f"{setting.origin}: {key} has no effect {reason}."
+            if file and file.is_a_runs:
+                # An edit cannot be told from what the run was given, and its recipe must stay usable.
+                log.warning("%s", fault)
+            else:
+                advice = ", or move it to a [when] section where it has one" if file else ""
+                raise PipelineError(f"{fault} Leave it out{advice}.")
+
+
+def default_recipe(dataset: str | Path, device: str | None = None) -> str:
     """`best` on a GPU, except for the sets that are there to be tried in a minute."""
+    device = device or os.environ.get(VARIABLE) or "auto"
     # Asking torch takes seconds, which a machine without NVIDIA's driver is spared.
-    if dataset in ("sample", "dated") or not shutil.which("nvidia-smi"):
+    if (
+        dataset in ("sample", "dated")
+        or device == "cpu"
+        or (device == "auto" and not shutil.which("nvidia-smi"))
+    ):
         return "quick"
     from models.device import best_device
 
@@ -30,84 +68,73 @@ def default_recipe(dataset: str | Path) -> str:
 
 
 def resolve_recipe(
-    recipe: str | Path, overrides: Mapping[str, Any], *, dataset: str, models: Collection[str], task: str = ""
+    recipe: str | Path,
+    overrides: Mapping[str, Any],
+    *,
+    dataset: str | Path,
+    models: Collection[str],
+    task: str = "",
 ) -> Recipe:
+    return resolve(recipe, overrides, dataset=dataset, models=models, task=task).recipe
+
+
+def resolve(
+    recipe: str | Path,
+    overrides: Mapping[str, Any],
+    *,
+    dataset: str | Path,
+    models: Collection[str],
+    task: str,
+) -> Resolved:
     """Later wins: a file's base, the file, its sections for the task, model and dataset, then `overrides`.
 
-    The first of `models` is the default.
+    `dataset` is a built-in set's name, or a folder's `Path`. The first of `models` is the default.
     """
-    files = _with_base(recipe)
-    given: _Settings = {key: (value, "--set") for key, value in overrides.items()}
+    folder, name = (dataset, dataset.name) if isinstance(dataset, Path) else (None, dataset)
+    files = read_with_base(recipe, folder)
 
-    def merged(*conditions: str) -> _Settings:
-        settings: _Settings = {"model": (next(iter(models)), "")}
-        for path, content in files:
-            general = {key: value for key, value in content.items() if key not in ("base", "when")}
-            for table in (general, *(content.get("when", {}).get(name, {}) for name in conditions)):
-                settings |= {key: (value, str(path)) for key, value in _flatten(table)}
-        return settings | given
+    def merged(model: str) -> dict[str, _Setting]:
+        settings: dict[str, _Setting] = {}
+        for file in files:
+            # A user's folder that happens to be called `sample` does not get the sample's settings.
+            conditions = zip(KINDS, (task, model, "" if folder and file.is_built_in else name), strict=True)
+            for table in (file.general, *(file.sections.get(condition, {}) for condition in conditions)):
+                settings |= {key: _Setting(value, file) for key, value in table.items()}
+        return settings | {key: _Setting(value) for key, value in overrides.items()}
 
-    model = merged(task, dataset)["model"][0]
+    default = {"model": _Setting(next(iter(models)))}
+    model = (default | merged(""))["model"].value
     if not isinstance(model, str) or model not in models:
         raise PipelineError(
             f"No model named {model!r} answers these questions. {suggest(str(model), models)}"
         )
     if model in _OF_MODEL:
-        built_in = sum(path in PACKAGED.values() for path, _ in files)
-        files[built_in:built_in] = _with_base(_OF_MODEL[model])
-    return _validate(merged(task, model, dataset))
+        built_in = sum(file.is_built_in for file in files)
+        files[built_in:built_in] = read_with_base(_OF_MODEL[model])
+    settings = default | merged(model)
+    return Resolved(_validate(settings), settings)
 
 
-def _with_base(recipe: str | Path) -> list[tuple[Path, dict[str, Any]]]:
-    path = PACKAGED.get(recipe, Path(recipe)) if isinstance(recipe, str) else recipe
-    if not path.is_file():
-        raise PipelineError(
-            f"{recipe} is neither a file nor a built-in recipe. {suggest(str(recipe), PACKAGED)}"
-        )
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        content = json.loads(text) if path.suffix == ".json" else tomllib.loads(text)
-    except ValueError as error:
-        raise PipelineError(f"{path}: {error}.") from error
-    sections = content.get("when", {}) if isinstance(content, dict) else None
-    if not isinstance(sections, dict) or not all(isinstance(table, dict) for table in sections.values()):
-        raise PipelineError(
-            f"{path}: a recipe is a table of settings, with conditions written as [when.NAME]."
-        )
-    for table in sections.values():
-        _check_keys({key: (value, str(path)) for key, value in _flatten(table)})
-    if "base" not in content:
-        return [(path, content)]
-    if (base := str(content["base"])) not in PACKAGED:
-        raise PipelineError(f"{path}: base must be a built-in recipe. {suggest(base, PACKAGED)}")
-    return [*_with_base(base), (path, content)]
+@functools.cache
+def _built_in_files() -> list[RecipeFile]:
+    return [read_with_base(path)[-1] for path in (*PACKAGED.values(), *_OF_MODEL.values())]
 
 
-def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in table.items():
-        if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
+def _built_in_values(key: str) -> list[Any]:
+    tables = (table for file in _built_in_files() for table in (file.general, *file.sections.values()))
+    return [table[key] for table in (DEFAULTS, *tables) if key in table]
 
 
-def _check_keys(settings: _Settings) -> None:
-    known = [key for key, _ in _flatten(Recipe(model="").model_dump())]
-    for key, (_, origin) in settings.items():
-        if key not in known:
-            raise PipelineError(f"{origin}: there is no setting {key}. {suggest(key, known)}")
-
-
-def _validate(settings: _Settings) -> Recipe:
-    _check_keys(settings)
+def _validate(settings: Mapping[str, _Setting]) -> Recipe:
+    check_keys({key: setting.origin for key, setting in settings.items()})
     nested: dict[str, Any] = {}
     for key, (value, _) in settings.items():
-        section, _, name = key.rpartition(".")
+        section, _dot, name = key.rpartition(".")
         (nested.setdefault(section, {}) if section else nested)[name] = value
     try:
         return Recipe.model_validate(nested)
     except ValidationError as error:
         fault = error.errors()[0]
         key = ".".join(map(str, fault["loc"]))
-        where = f"{settings[key][1]}: {key} = {settings[key][0]!r}" if key in settings else key
+        where = f"{settings[key].origin}: {key} = {settings[key].value!r}" if key in settings else key
         raise PipelineError(f"{where}: {fault['msg'].removeprefix('Value error, ')}.") from error

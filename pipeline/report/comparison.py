@@ -1,7 +1,9 @@
 """Sets runs side by side, each tested against the first on the questions that both answered."""
 
 import json
-from collections.abc import Iterator, Sequence
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -11,12 +13,14 @@ import numpy as np
 from pipeline.cache import digest
 from pipeline.errors import PipelineError
 from pipeline.report.statistics import interval
-from pipeline.run_folder import read_recipe, read_report
+from pipeline.run_folder import experiment_of, read_recipe, read_report
 
 _RESAMPLES = 20_000
 _READER_ALONE = "reader_alone_accuracy"
+_OF_A_QUESTION = ("id", "question", "choices", "answer")
 # By a question's id and text.
 _Scores = dict[tuple[str, str], float]
+log = logging.getLogger(__name__)
 
 
 class _Run(NamedTuple):
@@ -30,12 +34,20 @@ def compare_runs(folders: Sequence[Path], *, pool_seeds: bool = False) -> list[d
     With `pool_seeds`, runs that differ only in their seed make one row, of each question's mean score.
     """
     groups: dict[Any, list[_Run]] = {}
+    seen: Counter[tuple[str, int]] = Counter()
     for place, run in enumerate(_Run(folder, read_report(folder)) for folder in folders):
         if not any(run.report["metrics"].values()):
             raise PipelineError(
                 f"{run.folder} has no scores: it was not evaluated on questions with answers."
             )
-        groups.setdefault(_all_but_the_seed(run) if pool_seeds else place, []).append(run)
+        if not pool_seeds:
+            groups[place] = [run]
+            continue
+        key, seed = _all_but_the_seed(run), read_recipe(run.folder).seed
+        if repeats := seen[key, seed]:
+            log.warning("%s repeats seed %d, so it is not pooled with the earlier runs.", run.folder, seed)
+        groups.setdefault((key, repeats), []).append(run)
+        seen[key, seed] += 1
     return [row for split in ("dev", "test") for row in _rows(list(groups.values()), split)]
 
 
@@ -47,8 +59,6 @@ def _rows(groups: list[list[_Run]], split: str) -> Iterator[dict[str, Any]]:
             if metric not in report["metrics"].get(split, {}):
                 continue
             seeds = [_scores(run.folder, split, metric) for run in group]
-            if any(seed.keys() != seeds[0].keys() for seed in seeds):
-                raise PipelineError(f"The seeds of {folder} did not answer the same {split} questions.")
             scores = {key: fmean(seed[key] for seed in seeds) for key in seeds[0]}
             differences = [score - baseline[key] for key, score in scores.items() if key in baseline]
             yield {
@@ -77,14 +87,26 @@ def paired_p_value(differences: Sequence[float]) -> float:
 
 
 def _all_but_the_seed(run: _Run) -> str:
-    # The shards' keys stand for the questions, the graph and the facts.
-    return digest([run.report["shards"], read_recipe(run.folder).model_dump(exclude={"seed"})])
+    """How the model was trained, and the graph, the questions and the code that it was scored with."""
+    folder, report = run
+    recipe = read_recipe(folder)
+    questions = {
+        split: _read(folder, split, lambda record: [record.get(field) for field in _OF_A_QUESTION])
+        for split in report["metrics"]
+    }
+    # The predictions do not tell which topics were given. Since format 3, `question_digests` does.
+    scored_on = questions, report.get("question_digests"), report["graph"]["fingerprint"]
+    code = report.get("code", {}).get("source")
+    return digest([experiment_of(report, recipe), scored_on, code])
 
 
 def _scores(folder: Path, split: str, metric: str) -> _Scores:
+    return dict(_read(folder, split, lambda row: ((row["id"], row["question"]), row["scores"][metric])))
+
+
+def _read(folder: Path, split: str, take: Callable[[dict[str, Any]], Any]) -> list[Any]:
     path = folder / f"predictions.{split}.jsonl"
     try:
-        records = map(json.loads, path.read_bytes().splitlines())
-        return {(record["id"], record["question"]): record["scores"][metric] for record in records}
+        return [take(json.loads(line)) for line in path.read_bytes().splitlines()]
     except (ValueError, KeyError) as error:
         raise PipelineError(f"{path} is damaged.") from error

@@ -9,13 +9,15 @@ from typing import Any
 
 from pipeline import ranks
 from pipeline.answers import Answer
-from pipeline.cache import Output
+from pipeline.cache import Output, digest, file_digest, files_in
 from pipeline.datasets.questions import Question, full_digest
 from pipeline.recipes.schema import Recipe
+from pipeline.stages.code import model_code
 from pipeline.tasks.base import Learner, Task
 
 PREDICTIONS = "predictions.jsonl"
 WEIGHTS_DIGEST = "weights.sha256"
+_WEIGHTS = "weights.safetensors"
 _EXPLAINED = 3
 
 
@@ -25,8 +27,11 @@ class Evaluation:
 
     @cached_property
     def _model_key(self) -> str:
-        # Of the weights themselves: on a GPU, training twice with one seed gives two models.
-        return (self._model_folder / WEIGHTS_DIGEST).read_text()
+        # Of the files themselves: on a GPU, training twice with one seed gives two models.
+        # The weights are large, and `WEIGHTS_DIGEST` stands for them.
+        folder = self._model_folder
+        files = {name: file_digest(folder / name) for name in files_in(folder) if name != _WEIGHTS}
+        return digest([files, self._recipe.model_dump()])
 
     @cached_property
     def learner(self) -> Learner[Any, Any]:
@@ -40,6 +45,7 @@ class Evaluation:
         `known` is a JSON list of this model's predictions for these questions, if training has made them.
         """
         inputs = {"model": self._model_key, "pruned": pruned.key, "questions": full_digest(questions)}
+        inputs["code"] = digest(model_code(self._task, self._recipe))
         return ranks.cached_together(
             "evaluate", inputs, lambda out: self._build(out, questions, pruned, known)
         )

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pipeline import ranks
-from pipeline.cache import Output, cached, find, key_of
+from pipeline.cache import Output, cached, digest, find, folder_of, key_of, read_output
 from pipeline.datasets.questions import Question, input_digest
 from pipeline.recipes.schema import Recipe
 from pipeline.session import GraphSession
+from pipeline.stages.code import preparation_code
 from pipeline.tasks.base import Task
 
 if TYPE_CHECKING:
@@ -44,6 +45,11 @@ class Preparation:
     def pruned_key(self, fingerprint: str, questions: Sequence[Question]) -> str:
         return key_of("prune", self._prune_inputs(fingerprint, questions))
 
+    def portable_key(self, fingerprint: str, questions: Sequence[Question]) -> str:
+        """`pruned_key` without the code, which may differ on the machine that shards are carried to."""
+        settings = [self._task.settings(stage, self._recipe) for stage in ("retrieve", "prune")]
+        return digest([fingerprint, input_digest(questions), self._task.name, settings])
+
     def own_share(self, fingerprint: str, questions: Sequence[Question]) -> Sequence[Question]:
         """The questions that this rank retrieves and prunes, before `joined`."""
         can_join = type(self._task).join is not Task.join and 1 < ranks.count() <= len(questions)
@@ -75,10 +81,13 @@ class Preparation:
         retrieved = collect_tables(self._task.retrieve(graph, self._recipe, _blind(questions)))
         return collect_tables(self._pruner(_blind(questions), retrieved))
 
-    def warm_up(self, pruned: Output) -> None:
+    def warm_up(self, key: str) -> None:
+        """Preload the pruner from the cached shards with this key, if it would embed as theirs did."""
         from pipeline.shards import read_tables
 
-        self._task.warm_up(self._pruner, read_tables(pruned.folder))
+        pruned = read_output(folder_of("prune", key))
+        if pruned and key == key_of("prune", pruned.inputs | self._settings("prune")):
+            self._task.warm_up(self._pruner, read_tables(pruned.folder))
 
     @cached_property
     def _pruner(self) -> Callable[[Sequence[Question], "Tables"], "Pieces"]:
@@ -92,7 +101,8 @@ class Preparation:
         return {"retrieved": retrieved} | self._settings("prune")
 
     def _settings(self, stage: str) -> dict[str, Any]:
-        return {"task": self._task.name, "settings": self._task.settings(stage, self._recipe)}
+        settings, code = self._task.settings(stage, self._recipe), preparation_code(self._task, stage)
+        return {"task": self._task.name, "settings": settings, "code": code}
 
 
 def _blind(questions: Sequence[Question]) -> list[Question]:

@@ -11,6 +11,7 @@ from pipeline import ranks
 from pipeline.cache import Output, digest, folder_of, key_of
 from pipeline.datasets.questions import Question
 from pipeline.recipes.schema import Recipe
+from pipeline.stages.code import model_code
 from pipeline.tasks.base import Task
 
 DEV_PREDICTIONS = "dev.json"
@@ -23,7 +24,7 @@ def train(
     inputs = {
         name: [pruned[name].key, digest([(question.labels, question.answers) for question in splits[name]])]
         for name in ("train", "dev")
-    } | {"settings": task.settings("train", recipe)}
+    } | {"settings": task.settings("train", recipe), "code": model_code(task, recipe)}
     checkpoints = folder_of("checkpoints", key_of("train", inputs))
 
     def build(folder: Path | None) -> dict[str, Any]:

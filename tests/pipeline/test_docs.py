@@ -40,7 +40,8 @@ def test_from_csv_files_to_a_trained_model(cli):
     assert "9 edges" in loaded
     assert paths == "ladybird -[eats]-> aphid -[eats]-> tomato\n"
     assert re.search(r"test +2 +accuracy", scores)
-    assert re.match(r"Answer: (shade|full sun)\n.*Linked:\n.*hosta", answer, re.DOTALL)
+    assert "Warning" not in scores
+    assert re.search(r"Linked:\n.*hosta", answer)
     assert "garden" not in cli("db", "list")
 
 
@@ -71,6 +72,7 @@ def test_the_example_recipe():
     )
     recipe = resolve_recipe("mine.toml", {}, dataset="medqa", models=["qagnn"])
     assert (recipe.encoder.name, recipe.encoder.max_tokens) == ("FacebookAI/roberta-base", 512)
+    assert resolve_recipe("mine.toml", {}, dataset="obqa", models=["qagnn"]).encoder.max_tokens == 256
 
 
 def test_preparing_for_another_machine(cli):

@@ -16,9 +16,10 @@ from models.links import LinkScorer
 from models.qagnn import QAGNN
 from pipeline.cli.run import run as run_command
 from pipeline.datasets.questions import Question
-from pipeline.orchestrator import plan
-from pipeline.recipes import resolve_recipe
+from pipeline.recipes import resolve
+from pipeline.recipes.effects import Effects
 from pipeline.run_folder import read_report
+from pipeline.tasks import TASKS
 from pipeline.training.inference import score_all
 from retrieval.batches import WorkingGraphs
 from retrieval.schema import FIRST_RELATION, SELF_LOOP
@@ -81,7 +82,7 @@ def test_rewiring_keeps_the_degrees_and_few_of_the_edges(seed):
     assert all(s != t for s, t in rewired) and len(rewired & edges) < len(edges) / 4
 
 
-def test_seeds_are_pooled_and_paired(cli, tiny, sample_graph, tmp_path):
+def test_seeds_are_pooled_and_paired(cli, tiny, sample_graph, fill, tmp_path):
     runs = [tmp_path / f"{model}-{seed}" for model in ("lm", "one_bit") for seed in (0, 1)]
     for run in runs:
         model, seed = run.name.split("-")
@@ -94,6 +95,28 @@ def test_seeds_are_pooled_and_paired(cli, tiny, sample_graph, tmp_path):
     assert with_bit["difference"] == pytest.approx(np.mean(scores[2:]) - np.mean(scores[:2]))
     assert with_bit["paired"] == 30
     assert len(cli("compare", *runs, "--seeds").splitlines()) == 4
+
+    def pooled(*folders):
+        rows = json.loads(cli("compare", *folders, "--seeds", "--format", "json"))
+        return [len(row["seeds"]) for row in rows]
+
+    assert pooled(runs[0], runs[1], runs[0]) == [2, 1]
+    fill(["cave"])
+    evaluations = []
+    for run, options in ((0, []), (1, []), (1, ["--graph", "scratch"])):
+        evaluations.append(tmp_path / f"evaluation-{len(evaluations)}")
+        cli("evaluate", "--run", runs[run], *options, "--out", evaluations[-1])
+    for as_stored in ("now", "format 2"):
+        assert pooled(*evaluations[:2]) == [2], as_stored
+        assert pooled(evaluations[0], evaluations[2]) == [1, 1], as_stored
+        for folder in evaluations:
+            new = ("experiment", "code", "question_digests")
+            report = {key: value for key, value in read_report(folder).items() if key not in new}
+            report |= {"format": 2, "shards": read_report(runs[0])["shards"]}
+            (folder / "report.json").write_text(json.dumps(report))
+    answers = evaluations[1] / "predictions.dev.jsonl"
+    answers.write_text(answers.read_text().replace('"answer": "A"', '"answer": "B"', 1))
+    assert pooled(*evaluations[:2]) == [1, 1]
 
 
 def test_links_are_compared_among_a_questions_choices_and_never_across_questions():
@@ -114,7 +137,9 @@ def test_links_are_compared_among_a_questions_choices_and_never_across_questions
 @pytest.mark.parametrize("model", ["lm", "qagnn"])
 def test_no_setting_shows_the_graph_to_the_encoder_alone(tiny_encoder, model):
     settings = {"encoder.name": str(tiny_encoder), "encoder.sentences": 2, "gnn.links": True, "model": model}
-    _, task, recipe = plan("sample", "quick", settings, 1)
+    # `plan` refuses these for `lm`, but a built-in recipe may hold them.
+    task = TASKS["choice"]
+    recipe = resolve("quick", settings, dataset="sample", models=task.models, task=task.name).recipe
     question = Question.checked("q", "Where is a crab?", ["sea", "sky"])
     tables = {"subgraphs": SUBGRAPHS, "features": FEATURES, "relations": pa.table({"name": RELATIONS})}
     learner = task.learner().create(recipe, [question], tables)
@@ -127,9 +152,10 @@ def test_no_setting_shows_the_graph_to_the_encoder_alone(tiny_encoder, model):
     assert ("crab at location sea" in text) == (model != "lm")
 
 
-def test_every_experiment_names_settings_that_exist():
+def test_every_experiment_has_only_settings_that_take_effect():
     for options in (options for table in TABLES.values() for options in table.values()):
         given = run_command.make_context("run", options.split()).params
-        assert resolve_recipe(
-            given["recipe"], given["settings"], dataset=given["dataset"], models=["qagnn"], task="choice"
-        ).train.batch_size in (8, 16, 32)
+        settings = given["settings"] | {"model": given["model"] or "qagnn"}
+        models = TASKS["choice"].models
+        resolved = resolve(given["recipe"], settings, dataset=given["dataset"], models=models, task="choice")
+        resolved.refuse_unused(Effects("choice", resolved.recipe).why_unused)

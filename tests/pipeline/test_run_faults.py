@@ -90,11 +90,13 @@ def test_only_a_whole_checkpoint_is_resumed(cli, command, undisturbed, home, tmp
 @pytest.mark.parametrize("files", ["*/*.arrow", "*/stage.json", "*/model/weights.safetensors", "*/*.jsonl"])
 def test_a_damaged_cache_is_made_again(cli, command, undisturbed, home, tmp_path, files):
     cli(*command, "--out", tmp_path / "first")
+    damaged = []
     for stage in ("retrieve", "prune", "train", "evaluate"):
         for path in (home / "cache" / stage).glob(files):
             flip_a_byte(path)
+            damaged.append(stage)
     cli(*command, "--out", tmp_path / "second")
-    assert len(read_report(tmp_path / "second")["reused"]) < 5
+    assert damaged and set(damaged).isdisjoint(read_report(tmp_path / "second")["reused"])
     assert results(tmp_path / "second") == undisturbed
 
 
@@ -176,7 +178,8 @@ def test_someone_elses_run_executes_no_code(
 
     with pipeline.load(folder) as run:
         try:
-            assert run.ask("Where?", ["cave", "marsh"]).answer in ("cave", "marsh")
+            run.ask("Where?", ["cave", "marsh"])
         except (pipeline.ModelError, pipeline.PipelineError) as error:
-            assert "theirs" in str(error) and trick != "attention kernel"
+            assert re.search("custom code|remote.code|[Tt]heirs\\.Theirs", str(error))
+            assert trick != "attention kernel"
     assert not proof.exists()

@@ -24,7 +24,9 @@ def read_lines(path):
 
 def test_ask_answers_as_evaluation_did_and_reasons_along_real_edges(sample_run):
     with pipeline.load(sample_run) as run, pipeline.open_graph("sample") as graph:
-        for record in read_lines(sample_run / "predictions.dev.jsonl")[:30]:
+        records = read_lines(sample_run / "predictions.dev.jsonl")[:30]
+        assert sum(record["prediction"] == record["answer"] for record in records) > 20
+        for record in records:
             answer = run.ask(record["question"], list(record["choices"].values()))
             assert answer.answer == record["choices"][record["prediction"]]
             assert list(answer.probabilities.values()) == pytest.approx(
@@ -86,7 +88,8 @@ def test_damaged_weights_get_one_message(sample_run, cli, tmp_path):
     assert "checksum" in cli("ask", "--run", copy, "Why?", "--choice", "a", "--choice", "b", fails=True)
 
 
-def test_evaluate_scores_a_file_or_only_predicts(sample_run, cli, tmp_path):
+def test_evaluate_scores_a_file_or_only_predicts(sample_run, cli, home, tmp_path):
+    shutil.rmtree(home / "cache" / "evaluate", ignore_errors=True)
     cli("evaluate", "--run", sample_run, "--out", tmp_path / "own")
     assert read_report(tmp_path / "own")["metrics"] == read_report(sample_run)["metrics"]
 
