@@ -18,7 +18,7 @@ def test_questions_are_queries_and_names_and_facts_are_documents(
 ):
     model = SentenceTransformer(str(tiny_encoder), device="cpu", prompts={"query": "q ", "document": "zz "})
     model.save(str(tmp_path), create_model_card=False)
-    settings = {"relevance.embedder": str(tmp_path), "facts.count": len(FACTS)}
+    settings = {"relevance.embedder": str(tmp_path)}
     questions, task, recipe = plan("sample", "quick", settings, 8)
     questions = questions.splits["train"]
     with GraphSession(sample_graph) as session:

@@ -116,19 +116,19 @@ def test_training_stops_when_patience_runs_out_and_keeps_the_best_epoch(train, s
     ("settings", "shares"),
     [
         ({"schedule": "plateau", "plateau_epochs": 2}, np.repeat([1, 1, 1, 0.1, 0.1, 0.1, 0.01], 2)),
-        ({"schedule": "constant", "plateau_epochs": 2}, np.ones(14)),
+        ({"schedule": "constant"}, np.ones(14)),
         ({"schedule": "linear", "warmup": 0.3}, np.r_[np.arange(1, 5) / 4, np.arange(10, 0, -1) / 10]),
     ],
 )
 def test_each_step_has_the_rate_of_its_schedule(train, settings, shares):
-    rates = []
+    rates, dev = [], [0.5, 0.5, 0.25, 0.75, 0.5, 0.5, 0.5] if "plateau_epochs" in settings else [0.5] * 7
 
     def record(optimizer, *_):
         rates.append([group["lr"] for group in optimizer.param_groups])
 
     with register_optimizer_step_pre_hook(record):
         peaks = {"encoder_learning_rate": 1e-4, "learning_rate": 1e-2}
-        train([0.5, 0.5, 0.25, 0.75, 0.5, 0.5, 0.5], **peaks | {"warmup": 0} | settings)
+        train(dev, **peaks | {"warmup": 0} | settings)
     np.testing.assert_allclose(rates, np.outer(shares, [1e-4, 1e-4, 1e-2, 1e-2]))
 
 

@@ -57,10 +57,10 @@ def graph(files, fill):
 
 @pytest.fixture(scope="module")
 def runs(files, graph, cli, tiny):
-    settings = ("train.epochs=2", "train.batch_size=16", "train.learning_rate=0.01", "gnn.width=16")
+    settings = ("train.epochs=2", "train.batch_size=16", "train.learning_rate=0.01")
     options = ["--graph", graph.name, *tiny, *(part for setting in settings for part in ("--set", setting))]
-    for model in ("qagnn", "lm"):
-        cli("run", "--dataset", "fb15k237", "--model", model, *options, "--out", files.parent / model)
+    for model, own in {"qagnn": ["--set", "gnn.width=16"], "lm": []}.items():
+        cli("run", "--dataset", "fb15k237", "--model", model, *options, *own, "--out", files.parent / model)
     return files.parent
 
 
