@@ -1,10 +1,10 @@
 """Runs a user's own query, after the server's plan for it has shown that it is allowed."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from cypher.connection import Connection
 from cypher.errors import GraphError
@@ -12,6 +12,8 @@ from cypher.errors import GraphError
 if TYPE_CHECKING:
     import neo4j
 
+T = TypeVar("T")
+_Work = Callable[["neo4j.ManagedTransaction"], T]
 DEFAULT_SECONDS = 60
 DEFAULT_MAX_ROWS = 100_000
 LARGEST_RESULT_BYTES = 256 * 2**20
@@ -46,31 +48,39 @@ def run_query(
     max_rows: int = DEFAULT_MAX_ROWS,
 ) -> Result:
     """Run `query` in one transaction, which is rolled back if it passes a limit."""
-    from neo4j import unit_of_work
-    from neo4j.exceptions import Neo4jError
-
     was_sent = False
 
-    @unit_of_work(timeout=seconds)
     def work(transaction: "neo4j.ManagedTransaction") -> Result:
         nonlocal was_sent
         # A write would be applied twice, and a query that exhausts the server would do so again.
         if was_sent:
             doubt = " Check whether its changes were made." if write else ""
             raise GraphError(f"Neo4j went away during the query, perhaps for lack of memory.{doubt}")
-        try:
-            explained = transaction.run(f"EXPLAIN {query}", parameters).consume()
-            _check_plan(explained.plan or {}, explained.query_type, write)
-            was_sent = True
-            result = transaction.run(query, parameters)
-            rows = _rows(result, max_rows)
-            counters = vars(result.consume().counters)
-        except Neo4jError as error:
-            raise GraphError(_explain(error, seconds)) from error
+        explained = transaction.run(f"EXPLAIN {query}", parameters).consume()
+        _check_plan(explained.plan or {}, explained.query_type, write)
+        was_sent = True
+        result = transaction.run(query, parameters)
+        rows = _rows(result, max_rows)
+        counters = vars(result.consume().counters)
         changes = {name: count for name, count in counters.items() if count and not name.startswith("_")}
         return Result(list(result.keys()), rows, changes)
 
-    return connection.transact(work, write=write)
+    return connection.transact(time_limited(work, seconds), write=write)
+
+
+def time_limited(work: _Work[T], seconds: float) -> _Work[T]:
+    """`work` for `Connection.transact`, which the server stops after `seconds`. A failure is not retried."""
+    from neo4j import unit_of_work
+    from neo4j.exceptions import Neo4jError
+
+    @unit_of_work(timeout=seconds)
+    def limited(transaction: "neo4j.ManagedTransaction") -> T:
+        try:
+            return work(transaction)
+        except Neo4jError as error:
+            raise GraphError(_explain(error, seconds)) from error
+
+    return limited
 
 
 def _rows(records: Iterable[tuple[Any, ...]], max_rows: int) -> list[list[Any]]:

@@ -12,9 +12,12 @@ _NONE, _SEVERAL, _TOPIC = -1, -2, -3
 
 @_kernel
 def find_bridges(
-    topics: np.ndarray, bounds: np.ndarray, spans: np.ndarray, others: np.ndarray, three_hops: bool
+    topics: np.ndarray, bounds: np.ndarray, spans: np.ndarray, others: np.ndarray, three_hops: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The inner nodes of all simple paths of two (or three) hops between two topics, and their bounds."""
+    """The inner nodes of all simple paths of two hops between two topics, and their bounds.
+
+    `three_hops` marks the subgraphs whose paths may have three.
+    """
     # For each node, the one topic that it neighbours, or one of the marks above.
     beside = np.full(len(spans), _NONE, np.int32)
     touched = np.empty(len(spans), np.uint32)
@@ -37,7 +40,7 @@ def find_bridges(
         bridges = _with_room(bridges, found + count)
         for node in touched[:count]:
             is_bridge = beside[node] == _SEVERAL
-            if three_hops and not is_bridge:
+            if three_hops[graph] and not is_bridge:
                 for following in others[spans[node, 0] : spans[node, 1]]:
                     mark = beside[following]
                     if mark != _NONE and mark != _TOPIC and mark != beside[node]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from cypher.adhoc import DEFAULT_SECONDS, time_limited
 from cypher.connection import Connection, query_text
 from cypher.errors import GraphError
 from cypher.graph import GraphInfo
@@ -11,7 +12,11 @@ MOST_PATHS = 100_000
 
 
 def list_paths(
-    connection: Connection, info: GraphInfo, topics: Sequence[int], hops: int
+    connection: Connection,
+    info: GraphInfo,
+    topics: Sequence[int],
+    hops: int,
+    seconds: float = DEFAULT_SECONDS,
 ) -> list[dict[str, Any]]:
     """Each path's `ids`, `nodes` (names) and `edges` (which keep their own direction), shortest first."""
     # Cypher takes no parameter as a path's length.
@@ -22,7 +27,9 @@ def list_paths(
         "ignored_names": info.ignored_names,
         "limit": MOST_PATHS + 1,
     }
-    paths = connection.transact(lambda transaction: transaction.run(query, parameters).data())
+    paths = connection.transact(
+        time_limited(lambda transaction: transaction.run(query, parameters).data(), seconds)
+    )
     if len(paths) > MOST_PATHS:
         raise GraphError(f"Over {MOST_PATHS:,} paths join these topics. Use fewer hops or topics.")
     for path in paths:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
+from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from retrieval.assembly import find_bridges, find_edges
+from retrieval.assembly import find_edges
+from retrieval.bridges import bridges_between, distinct_nodes
 from retrieval.linking import Linker
 from retrieval.neighbours import Neighbours
 from retrieval.ragged import bounds_of, owners_of, to_lists
@@ -45,27 +46,35 @@ def retrieve_subgraphs(neighbours: Neighbours, topics: Sequence[Topics], hops: i
 
 
 def retrieve_blocks(
-    neighbours: Neighbours, blocks: Iterable[Sequence[Topics]], hops: int
+    neighbours: Neighbours,
+    blocks: Iterable[Sequence[Topics]],
+    hops: int,
+    choice_counts: Iterable[Sequence[int]] = repeat(()),
 ) -> Iterator[pa.Table]:
-    """`retrieve_subgraphs` for each block. One is assembled while Neo4j works on the next."""
+    """`retrieve_subgraphs` for each block. One is assembled while Neo4j works on the next.
+
+    With each block's `choice_counts`, one for each question, a question's bridges are bounded.
+    """
     with ThreadPoolExecutor(1) as pool:
         behind = []
-        for topics in blocks:
-            behind.append(pool.submit(_fetch(neighbours, topics, hops)))
+        for topics, counts in zip(blocks, choice_counts, strict=False):
+            behind.append(pool.submit(_fetch(neighbours, topics, hops, counts)))
             if len(behind) > 1:
                 yield behind.pop(0).result()
         yield from (table.result() for table in behind)
 
 
-def _fetch(neighbours: Neighbours, topics: Sequence[Topics], hops: int) -> Callable[[], pa.Table]:
+def _fetch(
+    neighbours: Neighbours, topics: Sequence[Topics], hops: int, choice_counts: Sequence[int] = ()
+) -> Callable[[], pa.Table]:
     """Does all that needs Neo4j, and returns the rest of the work."""
     if not 1 <= hops <= MOST_HOPS:
         raise ValueError(f"hops must be from 1 to {MOST_HOPS}, not {hops}")
     sides = list(chain.from_iterable(topics))
     topic_nodes, side_sizes = neighbours.start(chain.from_iterable(sides)), list(map(len, sides))
-    topic_bounds = bounds_of(side_sizes)[::2].copy()
-    bridges, bridge_bounds = _bridges(neighbours, topic_nodes, topic_bounds, hops)
-    distinct = _distinct(np.concatenate([topic_nodes, bridges]))
+    side_bounds = bounds_of(side_sizes)
+    bridges, bridge_bounds = bridges_between(neighbours, topic_nodes, side_bounds, hops, choice_counts)
+    distinct = distinct_nodes(np.concatenate([topic_nodes, bridges]))
     distinct = distinct[neighbours.ids[distinct].argsort()]
     outgoing = neighbours.outgoing(distinct)
     ids = neighbours.ids[distinct]
@@ -81,7 +90,7 @@ def _fetch(neighbours: Neighbours, topics: Sequence[Topics], hops: int) -> Calla
         ranks[~is_bridge] = rank[topic_nodes]
         # One sort, by subgraph and then by id.
         ranks[is_bridge] = np.sort(owners_of(bridge_bounds) << 32 | rank[bridges]) & (2**32 - 1)
-        bounds = topic_bounds + bridge_bounds
+        bounds = side_bounds[::2] + bridge_bounds
         source, target, relation, edge_bounds = find_edges(distinct[ranks], bounds, *outgoing)
         nodes = {
             "entity": ids[ranks],
@@ -95,23 +104,3 @@ def _fetch(neighbours: Neighbours, topics: Sequence[Topics], hops: int) -> Calla
         )
 
     return assemble
-
-
-def _bridges(
-    neighbours: Neighbours, topics: np.ndarray, bounds: np.ndarray, hops: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each subgraph's bridges, and their bounds."""
-    if hops == 1:
-        return topics[:0], np.zeros_like(bounds)
-    distinct = _distinct(topics)
-    around = neighbours.around(distinct)
-    if hops == 3:
-        beside = (around.others[first:past] for first, past in around.spans[distinct].tolist())
-        around = neighbours.around(_distinct(np.concatenate([distinct, *beside])))
-    return find_bridges(topics, bounds, around.spans, around.others, hops == 3)
-
-
-def _distinct(nodes: np.ndarray) -> np.ndarray:
-    seen = np.zeros(nodes.max(initial=0) + 1, bool)
-    seen[nodes] = True
-    return np.flatnonzero(seen).astype(nodes.dtype)

@@ -8,6 +8,15 @@ from cypher.adhoc import DEFAULT_MAX_ROWS, DEFAULT_SECONDS, run_query
 from pipeline.cli.options import chosen_graph, format_option, graph_option, key_values, uri_option
 from pipeline.cli.output import print_csv, print_json, print_table
 
+timeout_option = click.option(
+    "--timeout",
+    type=click.FloatRange(0.001, 1e9),
+    default=DEFAULT_SECONDS,
+    show_default=True,
+    metavar="SECONDS",
+    help="Stop the query after this long.",
+)
+
 
 @click.command()
 @click.argument("query")
@@ -23,13 +32,7 @@ from pipeline.cli.output import print_csv, print_json, print_table
 )
 @format_option("table", "json", "csv")
 @click.option("--write", is_flag=True, help="Allow the query to change the graph.")
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0.001, 1e9),
-    default=DEFAULT_SECONDS,
-    show_default=True,
-    metavar="SECONDS",
-)
+@timeout_option
 @click.option(
     "--max-rows", type=click.IntRange(min=1), default=DEFAULT_MAX_ROWS, show_default=True, metavar="N"
 )

@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+from pipeline.cli.cypher import timeout_option
 from pipeline.cli.options import chosen_graph, format_option, graph_option, uri_option
 from pipeline.cli.output import print_json, print_table, printable
 from retrieval.schema import MOST_HOPS
@@ -18,6 +19,7 @@ from retrieval.schema import MOST_HOPS
 @click.argument("more_topics", nargs=-1, metavar="")
 @click.option("--hops", type=click.IntRange(1, MOST_HOPS), default=2, show_default=True)
 @click.option("--paths", is_flag=True, help="List the paths between the topics too.")
+@timeout_option
 @format_option("table", "json")
 def subgraph(
     graph: str | None,
@@ -28,9 +30,13 @@ def subgraph(
     more_topics: tuple[str, ...],
     hops: int,
     paths: bool,
+    timeout: float,
     output_format: str,
 ) -> None:
-    """Show the subgraph that retrieval finds, before pruning."""
+    """Show the whole subgraph that retrieval finds, before any cut or pruning.
+
+    --timeout limits the query for --paths.
+    """
     from pipeline.inspection import describe_subgraph, find_topics
     from pipeline.session import GraphSession
     from retrieval.paths import list_paths
@@ -40,7 +46,7 @@ def subgraph(
         result = describe_subgraph(session, found, hops)
         if paths:
             result["paths"] = list_paths(
-                session.connection, session.info, found.question + found.answer, hops
+                session.connection, session.info, found.question + found.answer, hops, timeout
             )
     if not result["nodes"]:
         click.echo("No entity was linked, so the subgraph is empty.", err=True)

@@ -92,7 +92,8 @@ class MultipleChoice(Task):
 
         # Linking runs ahead while Neo4j works.
         with progress("Retrieving", len(questions)) as bar, ThreadPoolExecutor(1) as pool:
-            tables = retrieve_blocks(graph.neighbours, pool.map(link, blocks), recipe.retrieval.hops)
+            counts = ([len(question.choices) for question in block] for block in blocks)
+            tables = retrieve_blocks(graph.neighbours, pool.map(link, blocks), recipe.retrieval.hops, counts)
             for block, subgraphs in zip(blocks, tables, strict=True):
                 yield "subgraphs", subgraphs
                 bar.update(len(block))

@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from itertools import chain, islice
 
 import pyarrow as pa
 import pytest
@@ -7,6 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cypher.errors import GraphError
+from pipeline.datasets.questions import Question
+from pipeline.recipes import resolve_recipe
+from pipeline.session import GraphSession
+from pipeline.shards import collect_tables
+from pipeline.tasks import TASKS
+from retrieval import bridges
 from retrieval import neighbours as neighbours_module
 from retrieval.neighbours import Neighbours
 from retrieval.paths import list_paths
@@ -60,6 +67,86 @@ def test_a_cache_too_small_for_one_block_changes_nothing(fill, monkeypatch):
         for neighbours in (small, Neighbours(connection, graph.info())):
             assert pa.concat_tables(retrieve_blocks(neighbours, blocks, 3)) == expected
             monkeypatch.undo()
+
+
+def limit_bridges(monkeypatch, two_hops, three_hops, kept):
+    monkeypatch.setattr(bridges, "MAX_BRIDGES", {2: two_hops, 3: three_hops})
+    monkeypatch.setattr(bridges, "KEPT_BRIDGES", kept)
+
+
+def bridges_of(neighbours, questions, hops, bounded=True):
+    """For each question, a list of `Topics`, the set of bridges of each choice."""
+    counts = list(map(len, questions))
+    (table,) = retrieve_blocks(neighbours, [list(chain(*questions))], hops, [counts if bounded else []])
+    rows = (
+        {id for id, kind in zip(row["entity"], row["node_type"], strict=True) if kind == NodeType.BRIDGE}
+        for row in table.to_pylist()
+    )
+    return [list(islice(rows, count)) for count in counts]
+
+
+@settings(max_examples=25)
+@given(st.lists(edge, min_size=25, max_size=45), st.lists(topic_lists, min_size=2, max_size=3))
+def test_a_cut_depends_on_nothing_but_its_question(fill, edges, lists):
+    graph = fill([f"n{number}" for number in range(NODES)], edges)
+    questions = [[Topics(t[1:], t[:1]) for t in choices] for choices in lists]
+    with graph.connect() as connection, pytest.MonkeyPatch.context() as patch:
+        limit_bridges(patch, 4, 7, 3)
+        shared = Neighbours(connection, graph.info())
+        short = bridges_of(shared, questions, 2, bounded=False)
+        for hops in (3, 2):
+            whole, cut = (bridges_of(shared, questions, hops, bounded) for bounded in (False, True))
+            for question, near, before, after in zip(questions, short, whole, cut, strict=True):
+                assert bridges_of(Neighbours(connection, graph.info()), [question[::-1]], hops) == [
+                    after[::-1]
+                ]
+                if len(set().union(*near)) > 4 or len(set().union(*before)) > 7:
+                    assert len(set().union(*after)) <= 3
+                    assert all(map(set.issubset, after, before))
+                else:
+                    assert after == before
+
+
+def test_a_cut_keeps_the_bridges_that_lead_to_the_answer(fill, monkeypatch):
+    hub, rare, answer, other, specific, first, second = range(7)[::-1]
+    idle, common = range(10, 20), range(20, 30)
+    edges = [(end, "r", middle) for middle in idle for end in (hub, rare)]
+    edges += [(end, "r", middle) for middle in common for end in (hub, answer)]
+    edges += [(rare, "r", 30), (30, "r", answer)]
+    # The only way to the other choice has three hops.
+    edges += [(rare, "r", first), (first, "r", second), (second, "r", other), (other, "r", specific)]
+    graph = fill([f"n{number}" for number in range(31)], edges)
+    question = [Topics([hub, rare], [answer]), Topics([hub, rare], [other])]
+    with graph.connect() as connection:
+        neighbours = Neighbours(connection, graph.info())
+        limit_bridges(monkeypatch, 21, 21, 4)
+        assert bridges_of(neighbours, [question], 3) == [[{30, 20}, {first, second}]]
+        limit_bridges(monkeypatch, 20, 21, 4)
+        assert bridges_of(neighbours, [question], 2) == [[{30, 20}, {10, 11}]]
+
+
+@pytest.mark.parametrize("hops", [2, 3])
+def test_a_question_about_two_hubs_is_cut_before_relevance(fill, cli, hops):
+    shared = range(2, 1002)
+    graph = fill(
+        ["zorb", "quix", *(f"n{n}" for n in shared)], [(hub, "r", n) for n in shared for hub in (0, 1)]
+    )
+    task = TASKS["choice"]
+    recipe = resolve_recipe("quick", {"retrieval.hops": hops}, dataset="", models=task.models, task=task.name)
+    with GraphSession(graph) as session:
+        tables = collect_tables(
+            task.retrieve(session, recipe, [Question.checked("q", "zorb", ["quix", "no"])])
+        )
+    assert tables["subgraphs"]["entity"].to_pylist() == [list(range(402)), [0]]
+    shown = cli("subgraph", "--graph", "scratch", "--topic", "zorb", "quix", "--format", "json")
+    assert len(json.loads(shown)["nodes"]) == 1002
+
+
+def test_listing_paths_stops_at_the_time_limit(fill, cli):
+    # There are 64 million walks to try from either topic, and none reaches the other.
+    fill(list("abcdefgh"), [(start, "r", start + 2) for start in range(6)] * 400)
+    options = ("--graph", "scratch", "--topic", "a", "b", "--hops", 3, "--paths", "--timeout", 0.2)
+    assert "limit of 0.2 s. See --timeout" in cli("subgraph", *options, fails=True)
 
 
 def test_a_topic_that_has_gone_is_reported(fill):
