@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from cypher.connection import Connection
+from cypher.connection import Connection, query_text
 from cypher.errors import GraphError
 
 if TYPE_CHECKING:
@@ -19,10 +19,9 @@ DEFAULT_MAX_ROWS = 100_000
 LARGEST_RESULT_BYTES = 256 * 2**20
 _BYTES_AN_ITEM = 32
 # Plugins such as APOC read files and URLs from inside a read-only query, so only Neo4j's own may be called.
-_OWN_ROUTINES = re.compile(
-    r"(db|date|datetime|duration|localdatetime|localtime|point|time|vector)\..*|dbms\.(components|info)", re.I
-)
-
+# The server says which functions those are. Procedures go by their namespaces, which it reserves.
+_OWN_PROCEDURES = re.compile(r"db\..*|dbms\.(components|info)", re.I)
+_NAMESPACED_CALL = re.compile(r"(?<![\w.])(\w+(?:\.\w+)+)\(")
 _QUOTED = re.compile(r'`([^`]*)`|"(?:[^"\\]|\\.)*"')
 
 
@@ -57,7 +56,7 @@ def run_query(
             doubt = " Check whether its changes were made." if write else ""
             raise GraphError(f"Neo4j went away during the query, perhaps for lack of memory.{doubt}")
         explained = transaction.run(f"EXPLAIN {query}", parameters).consume()
-        _check_plan(explained.plan or {}, explained.query_type, write)
+        _check_plan(transaction, explained.plan or {}, explained.query_type, write)
         was_sent = True
         result = transaction.run(query, parameters)
         rows = _rows(result, max_rows)
@@ -110,7 +109,10 @@ def _as_typed(message: str) -> str:
     return re.sub(r'\n"EXPLAIN (.*)\n {8}', r'\n"\1\n', message)
 
 
-def _check_plan(plan: dict[str, Any], query_type: str | None, write: bool) -> None:
+def _check_plan(
+    transaction: "neo4j.ManagedTransaction", plan: dict[str, Any], query_type: str | None, write: bool
+) -> None:
+    functions: list[str] = []
     for step in _steps(plan):
         operator = step.get("operatorType", "").partition("@")[0]
         if operator == "LoadCSV":
@@ -120,11 +122,28 @@ def _check_plan(plan: dict[str, Any], query_type: str | None, write: bool) -> No
         if operator == "TerminateTransactions" or (operator == "AdministrationCommand" and query_type != "r"):
             raise GraphError("Commands that administer the server are refused.")
         details = _QUOTED.sub(_defuse, str(step.get("args", {}).get("Details", "")))
-        for routine in re.findall(r"(?<![\w.])(\w+(?:\.\w+)+)\(", details):
-            if not _OWN_ROUTINES.fullmatch(routine):
-                raise GraphError(f"{routine} is refused: a query may call only Neo4j's own graph routines.")
+        if operator == "ProcedureCall":
+            procedure, _, details = details.partition("(")
+            if not _OWN_PROCEDURES.fullmatch(procedure):
+                raise _refused(procedure)
+        functions += _NAMESPACED_CALL.findall(details)
+    if functions:
+        _check_functions(transaction, functions, plan["args"]["version"])
     if query_type != "r" and not write:
         raise GraphError("This query changes the graph. Give --write to allow that.")
+
+
+def _check_functions(transaction: "neo4j.ManagedTransaction", functions: list[str], version: str) -> None:
+    """Each version of Cypher has its own functions, so the server is asked in that of the user's query."""
+    query = f"CYPHER {version} {query_text('built_in_functions')}"
+    listed = transaction.run(query, names=[function.lower() for function in functions]).values()
+    for function in functions:
+        if {is_built_in for name, is_built_in in listed if name == function.lower()} != {True}:
+            raise _refused(function)
+
+
+def _refused(routine: str) -> GraphError:
+    return GraphError(f"{routine} is refused: a query may call only Neo4j's own graph routines.")
 
 
 def _defuse(quoted: re.Match[str]) -> str:

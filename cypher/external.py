@@ -1,5 +1,6 @@
 """A graph in a database that somebody else serves. One `:PipelineGraph` node marks it as ours."""
 
+import hashlib
 import json
 import os
 import re
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 _SCHEMES = [f"{protocol}{tls}" for protocol in ("bolt", "neo4j") for tls in ("", "+s", "+ssc")]
 _DELETE_ROWS = 20_000
+_CHECKSUM_NODES = 5000
 
 
 class NodeBatch(NamedTuple):
@@ -79,6 +81,20 @@ class ExternalGraph(Graph):
             connection.read("external_info")
             return connection.bookmark()
 
+    def may_hold_edits(self) -> bool:
+        """The load cannot store its own last bookmark, so the content is compared with its checksum."""
+        if not self.exists():
+            return False
+        info = self.info()
+        with Connection(self.address) as connection:
+            # Release 0.2.0 stored none.
+            stored = connection.read("external_checksum")[0][0]
+            return (
+                stored is None
+                or connection.read("external_size") != [[info.nodes, info.edges]]
+                or _checksum(connection, info) != stored
+            )
+
     def refuse_foreign_data(self) -> None:
         with Connection(self.address) as connection:
             foreign = connection.read("external_foreign_nodes")[0][0]
@@ -101,7 +117,9 @@ class ExternalGraph(Graph):
                 loader.step("external_create_edges", **edge_batch._asdict())
             if connection.read("external_size") != [[info.nodes, info.edges]]:
                 raise GraphError(f"Somebody else wrote to {self.name} during the load. Ingest again.")
-            loader.step("external_publish", info=json.dumps(asdict(info)))
+            loader.step(
+                "external_publish", info=json.dumps(asdict(info)), checksum=_checksum(connection, info)
+            )
 
     def drop(self) -> None:
         if not self._markers():
@@ -125,6 +143,17 @@ class ExternalGraph(Graph):
         # The next graph's names may be too long for it.
         connection.write("drop_name_index")
         return loader
+
+
+def _checksum(connection: Connection, info: GraphInfo) -> str:
+    """Of the ingested entities and their edges as they are now, in whatever order Neo4j keeps them."""
+    encode = json.JSONEncoder(sort_keys=True, default=repr).encode
+    checksum = hashlib.sha256()
+    for first in range(0, info.nodes, _CHECKSUM_NODES):
+        page = connection.read("external_content", first=first, past=first + _CHECKSUM_NODES)[0][0]
+        for labels, properties, edges in page:
+            checksum.update(encode([sorted(labels), properties, sorted(map(repr, edges))]).encode())
+    return checksum.hexdigest()
 
 
 class _Loader:

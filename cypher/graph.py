@@ -60,6 +60,10 @@ class Graph(ABC):
     def last_edit(self) -> str | None:
         """A token that moves with every write; None only if there has been none since the ingest."""
 
+    @abstractmethod
+    def may_hold_edits(self) -> bool:
+        """Whether replacing the graph could lose something that was written since the ingest."""
+
     def locked(self) -> AbstractContextManager[None]:
         """Keeps other loads and drops waiting, where the graph has a lock for that."""
         return nullcontext()

@@ -76,6 +76,13 @@ class ManagedGraph(Graph):
         position = self.store.write_position()
         return None if position == self._manifest()["position_after_ingest"] else position
 
+    def may_hold_edits(self) -> bool:
+        try:
+            return self.last_edit() is not None
+        except GraphError:
+            # It is absent, or so damaged that replacing it is the only way on.
+            return False
+
     @contextmanager
     def loading(self) -> Iterator[Path]:
         """Holds the graph's lock, and gives an empty folder beside its stores for the importer's files."""

@@ -1,2 +1,2 @@
 MATCH (marker:PipelineGraph)
-SET marker.info = $info
+SET marker.info = $info, marker.checksum = $checksum

@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +9,7 @@ from pipeline.cli.options import NearestChoice, uri_option
 from pipeline.cli.output import print_table, printable
 
 if TYPE_CHECKING:
-    from cypher.graph import GraphInfo
+    from cypher.graph import Graph, GraphInfo
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -22,6 +23,7 @@ def _names(_context: click.Context, _option: click.Parameter, text: str | None) 
 @click.argument("inputs", nargs=-1, metavar="[SOURCE]...")
 @click.option("--name", metavar="NAME", help="The graph's name.  [default: the source's]")
 @click.option("--replace", is_flag=True, help="Overwrite a graph of that name.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask before replacing a graph that was edited.")
 @uri_option
 @click.option("--drugbank", type=_FILE, help="umls: DrugBank's full XML, or its vocabulary CSV.")
 @click.option("--topic", "topics", multiple=True, help="freebase: cut the RDF dump around this mid or name.")
@@ -43,6 +45,7 @@ def ingest(
     inputs: tuple[str, ...],
     name: str | None,
     replace: bool,
+    yes: bool,
     uri: str | None,
     topics: tuple[str, ...],
     topic_file: Path | None,
@@ -56,6 +59,8 @@ def ingest(
     from pipeline.graphs import PUBLISHED_GRAPHS, find_graph, published_files
 
     graph = find_graph(name or source, uri)
+    if replace and not yes and graph.may_hold_edits():
+        _confirm_loss(graph)
     files: list[str | Path] = list(inputs)
     if not files and source in PUBLISHED_GRAPHS:
         # Before a download that may take long.
@@ -65,6 +70,16 @@ def ingest(
         options["topics"] = [*topics, *(_read_topics(topic_file) if topic_file else [])]
     given = {option: value for option, value in options.items() if value is not None}
     _print_summary(graph.name, ingest(graph, source, files, replace=replace, **given))
+
+
+def _confirm_loss(graph: "Graph") -> None:
+    warning = printable(
+        f"The graph {graph.name} may have been edited since it was ingested. Replacing it drops the edits."
+    )
+    # A script's input may stay open and never answer.
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise click.ClickException(f"{warning} Give --yes to replace it all the same.")
+    click.confirm(f"{warning} Replace it? (--yes skips this question)", abort=True, err=True)
 
 
 def _read_topics(path: Path) -> list[str]:

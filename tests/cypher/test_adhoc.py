@@ -78,6 +78,22 @@ def test_neo4js_own_routines_and_lookalike_text_are_allowed(cypher):
     ]
 
 
+def test_the_server_is_asked_about_functions_only_when_one_has_a_namespace(cypher, monkeypatch):
+    from neo4j import ManagedTransaction
+
+    sent, run = [], ManagedTransaction.run
+    monkeypatch.setattr(
+        ManagedTransaction,
+        "run",
+        lambda self, query, *a, **k: sent.append(query) or run(self, query, *a, **k),
+    )
+    assert rows(cypher, "CALL db.ping() YIELD success RETURN toString(success) AS s") == [{"s": "true"}]
+    assert len(sent) == 2
+    write = "CREATE (n {days: Duration.inDays(date('2020-01-01'), date('2020-01-03')).days}) RETURN n"
+    assert rows(cypher, write, "--write") == [{"n": {"days": 2}}]
+    assert len(sent) == 5
+
+
 def test_limits_stop_a_query_and_roll_it_back(cypher):
     started = time.monotonic()
     endless = "UNWIND range(1, 100000) AS a UNWIND range(1, 100000) AS b MATCH (n) RETURN count(*)"

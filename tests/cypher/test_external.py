@@ -2,16 +2,22 @@
 
 import csv
 import json
+import shutil
+import subprocess
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 from neo4j.exceptions import SessionExpired
 
 from cypher import external
+from cypher.adhoc import run_query
 from cypher.connection import Connection
+from cypher.distribution import library_folder
 from cypher.errors import GraphError
 from cypher.external import ExternalGraph
 from cypher.managed import ManagedGraph
+from cypher.store import Store
 from ingest import batches
 from ingest.errors import InputError
 from ingest.sources import ingest, read_tables
@@ -63,9 +69,26 @@ def awkward(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def managed(tmp_path_factory, awkward):
+def plugins(tmp_path_factory):
+    """A folder with Plugin.java's jar, or an empty one on a machine that can only run Java."""
+    classes, folder = tmp_path_factory.mktemp("classes"), tmp_path_factory.mktemp("plugins")
+    if shutil.which("javac"):
+        options = ["-proc:none", "--release", "17", "-cp", library_folder() / "*", "-d", classes]
+        subprocess.run(["javac", *options, Path(__file__).with_name("Plugin.java")], check=True)
+        Path(shutil.make_archive(folder / "plugin", "zip", classes)).rename(folder / "plugin.jar")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def managed(tmp_path_factory, awkward, plugins):
+    def create_with_plugins(store, arguments, create=Store.create):
+        create(store, arguments)
+        shutil.copytree(plugins, store.folder / "plugins")
+
     graph = ManagedGraph(tmp_path_factory.mktemp("home") / "a, (b) [c]", "awkward")
-    ingest(graph, **awkward)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Store, "create", create_with_plugins)
+        ingest(graph, **awkward)
     yield graph
     graph.drop()
 
@@ -200,6 +223,45 @@ def test_the_command_prints_a_summary(server, tmp_path):
     assert "Loaded 2 nodes and 1 edges" in result.stdout
     assert "duplicate edges" in result.stdout
     assert query(server, "MATCH (n:Entity:CVT) RETURN properties(n)") == [[{"id": 1, "name": "m.0a"}]]
+
+
+def test_replacing_an_edited_graph_needs_a_yes(server, chain, cli, monkeypatch):
+    monkeypatch.setattr(external, "_CHECKSUM_NODES", 7)
+    replace = ("ingest", "triples", *chain, "--uri", server.uri, "--replace")
+    cli(*replace)
+    for edit, undo in {
+        "SET n.name = 'renamed'": "SET n.name = 'n9'",
+        "SET n.born = date('2020-01-02')": "REMOVE n.born",
+        "SET n:Checked": "REMOVE n:Checked",
+        "SET n.id = 'x-1'": "SET n.id = 20",
+        "SET r.weight = 2": "REMOVE r.weight",
+        "CREATE (m)-[:next]->(n) DELETE r": "CREATE (n)-[:next]->(m) DELETE r",
+        "CREATE (n)-[:other]->(m) DELETE r": "CREATE (n)-[:next]->(m) DELETE r",
+        "CREATE (:Entity {name: 'newt'})": "MATCH (new {name: 'newt'}) DELETE new",
+    }.items():
+        last_edge = "MATCH (m {name: 'n10'})-[r]-(n) WHERE n.name <> 'n11'"
+        query(server, f"{last_edge} {edit}")
+        edited = server.fingerprint()
+        assert "Give --yes" in cli(*replace, fails=True)
+        assert server.fingerprint() == edited
+        query(server, f"{last_edge} {undo}")
+        assert not server.may_hold_edits()
+    cli(*replace)
+    # As release 0.2.0 left it, so that nothing shows whether it was edited.
+    query(server, "MATCH (marker:PipelineGraph) REMOVE marker.checksum")
+    assert "Give --yes" in cli(*replace, fails=True)
+    assert "Loaded 21 nodes" in cli(*replace, "--yes")
+
+
+@pytest.mark.parametrize(
+    "call", ["RETURN point.mine()", "RETURN coll.sort()", "CALL vector.mine()", "CALL bare()"]
+)
+def test_a_plugin_is_refused_whatever_its_name(server, plugins, call):
+    if not any(plugins.iterdir()):
+        pytest.skip("javac is not on PATH")
+    assert query(server, call) == [["plugin"]]
+    with Connection(server.address) as connection, pytest.raises(GraphError, match="is refused"):
+        run_query(connection, call)
 
 
 def test_no_message_holds_a_password(server, monkeypatch):

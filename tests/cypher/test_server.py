@@ -1,6 +1,7 @@
 import ipaddress
 import json
 import os
+import pty
 import socket
 import stat
 import subprocess
@@ -64,6 +65,28 @@ def test_db_commands_list_the_graph_and_serve_browser(scratch_graph, cli):
         assert b"Neo4j Browser" in page.read()
     assert "Delete the graph" in cli("db", "drop", "scratch", fails=True)
     assert scratch_graph.exists()
+
+
+@pytest.mark.parametrize(
+    ("typed", "options", "outcome"),
+    [
+        (None, [], "Give --yes"),
+        (b"n\n", [], "Aborted"),
+        (b"y\n", [], "missing.csv"),
+        (None, ["-y"], "missing.csv"),
+    ],
+)
+def test_replacing_an_edited_graph_asks_before_it_reads(fill, typed, options, outcome):
+    graph = fill(["by hand"])
+    # The pipe stays open and silent, as a script's input may.
+    ours, theirs = pty.openpty() if typed else os.pipe()[::-1]
+    os.write(ours, typed or b"")
+    command = [*COMMAND, "ingest", "triples", "missing.csv", "--name", graph.name, "--replace", *options]
+    message = subprocess.run(command, stdin=theirs, capture_output=True, text=True, timeout=60).stderr
+    os.close(ours)
+    os.close(theirs)
+    assert outcome in message.splitlines()[-1]
+    assert ("Replace it?" in message) == bool(typed)
 
 
 def test_the_fingerprint_moves_with_writes_only(fill):

@@ -1,0 +1,2 @@
+MATCH (marker:PipelineGraph)
+RETURN marker.checksum

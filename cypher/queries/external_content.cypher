@@ -1,0 +1,5 @@
+// All that is stored of the entities with ids from $first to before $past, and of the edges that leave them.
+MATCH (n:Entity)
+WHERE $first <= n.id < $past
+WITH n ORDER BY n.id
+RETURN collect([labels(n), properties(n), [(n)-[r]->(m) | [type(r), m.id, properties(r)]]])
