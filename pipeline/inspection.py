@@ -8,7 +8,7 @@ from pipeline.errors import PipelineError
 from pipeline.session import GraphSession
 from retrieval.schema import NodeType
 from retrieval.subgraphs import Topics, link_topics, retrieve_subgraphs
-from retrieval.words import split_words
+from retrieval.words import marked_words
 
 
 def find_topics(
@@ -26,7 +26,7 @@ def find_topics(
 def entities_named(graph: GraphSession, name: str) -> list[int]:
     """The entities with exactly this name, or else those that the linker takes all of it for."""
     found = [entity for entity, _ in graph.connection.read("entities_named", names=[name])]
-    whole = (0, len(split_words(name)))
+    whole = (0, len(marked_words(name)))
     found = found or [mention.entity for mention in graph.linker.mentions([name])[0] if mention[:2] == whole]
     if not found:
         raise PipelineError(f"The graph has no entity named {name!r}.")

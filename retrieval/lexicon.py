@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from cypher.connection import Connection
 from retrieval.name_pages import name_pages
-from retrieval.words import lemma, needs_capitals, split_words
+from retrieval.words import STOP_WORDS, lemma, marked_words, needs_capitals, readings
 
 LONGEST_NAME_WORDS = 40
 _SCHEMA = pl.Schema(
@@ -28,15 +28,17 @@ def write_lexicon(connection: Connection, path: Path) -> None:
         rows = [
             _row(words, position > 0, entity)
             for entity, *names in entities
-            for position, words in enumerate(map(split_words, names))
+            for position, name in enumerate(names)
+            for words in map(str.split, readings(" ".join(marked_words(name))))
             if 0 < len(words) <= LONGEST_NAME_WORDS
         ]
         pages.append(pl.DataFrame(rows, schema=_SCHEMA, orient="row"))
     lexicon = pl.concat(pages)
-    # In a graph that writes all its names in capitals, they mark no abbreviation.
-    if lexicon.select(_is_upper("spelling").mean() > 0.5).item():
-        lexicon = lexicon.with_columns(needs_capitals=False)
     spelling = pl.col("spelling")
+    # In a graph that writes all its names in capitals, they mark no abbreviation, but do tell US from "us".
+    if lexicon.select(_is_upper("spelling").mean() > 0.5).item():
+        stop_words = lexicon.filter("needs_capitals", spelling.str.to_lowercase().is_in(STOP_WORDS))
+        lexicon = pl.concat([lexicon.with_columns(needs_capitals=False), stop_words])
     lexicon = lexicon.with_columns(
         pl.when("needs_capitals").then(spelling).otherwise(spelling.str.to_lowercase())
     )

@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import polars as pl
 
-from retrieval.words import STOP_WORDS, lemma, split_words
+from retrieval.words import STOP_WORDS, lemma, marked_words, readings, unsigned
 
 # A phrase that names more entities than this links the first ones: names before aliases, then by id.
 MOST_ENTITIES_A_PHRASE = 16
 _MOST_REMEMBERED = 2**17
 # Ends a phrase that is all of its text. No word has it.
-_WHOLE = "."
+_WHOLE = "$"
 
 
 class Mention(NamedTuple):
-    # Positions in `split_words(text)`; `end` is one past the last word.
+    # Positions in `marked_words(text)`; `end` is one past the last word.
     start: int
     end: int
     entity: int
@@ -53,7 +53,7 @@ class Linker:
         """Text, start, end and entities. A phrase grows a word at a time while some name starts with it."""
         if len(self._seen) > _MOST_REMEMBERED:
             self._seen = {}
-        seen, words = self._seen, [split_words(text) for text in texts]
+        seen, words = self._seen, [marked_words(text) for text in texts]
         places = [(text, start) for text, own in enumerate(words) for start in range(len(own))]
         phrases = [word + _WHOLE if len(own) == 1 else word for own in words for word in own]
         length = 1
@@ -72,7 +72,18 @@ class Linker:
                     )
             length += 1
 
-    def _look_up(self, phrases: list[str]) -> Iterator[tuple[str, tuple[list[int], bool]]]:
+    def _look_up(self, phrases: list[str]) -> dict[str, tuple[list[int], bool]]:
+        found = dict(self._search([reading for phrase in phrases for reading in readings(phrase)]))
+        for phrase in phrases:
+            if phrase not in found:
+                entities, begins_name = zip(*map(found.__getitem__, readings(phrase)), strict=True)
+                found[phrase] = (
+                    list(dict.fromkeys(chain(*entities)))[:MOST_ENTITIES_A_PHRASE],
+                    any(begins_name),
+                )
+        return found
+
+    def _search(self, phrases: list[str]) -> Iterator[tuple[str, tuple[list[int], bool]]]:
         keys = [" ".join(map(lemma, phrase.removesuffix(_WHOLE).split(" "))) for phrase in phrases]
         wanted = pl.Series(keys, dtype=pl.String)
         first, past = (self._lemmas.search_sorted(wanted, side) for side in ("left", "right"))
@@ -86,6 +97,24 @@ class Linker:
 
 
 def _choose(entries: list[_Entry], lemmas: str, written: str, is_whole_text: bool) -> list[int]:
+    """The entries with the signs that were written, or else those with no other: `K+` links `K`, not `K-`."""
+    signs = _signs(written)
+    same = [entry for entry in entries if _signs(entry.spelling) == signs]
+    if chosen := _closest(same, lemmas, written, is_whole_text):
+        return chosen
+    agreeing = [
+        entry
+        for entry in entries
+        if all(signs.get(place, sign) == sign for place, sign in _signs(entry.spelling).items())
+    ]
+    return _closest(agreeing, lemmas, " ".join(map(unsigned, written.split())), is_whole_text)
+
+
+def _signs(phrase: str) -> dict[int, str]:
+    return {place: word[-1] for place, word in enumerate(phrase.split()) if word != unsigned(word)}
+
+
+def _closest(entries: list[_Entry], lemmas: str, written: str, is_whole_text: bool) -> list[int]:
     lower = written.lower()
     # Stop words are a name only in capitals, or when they are all that the text says.
     is_filler = not is_whole_text and STOP_WORDS.issuperset(lower.split())

@@ -9,7 +9,25 @@ import simplemma
 
 # Scripts written without spaces are split into characters, so that a name is found inside a sentence.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
-_WORD = regex.compile(rf"{_UNSPACED}|[[\p{{L}}\p{{M}}\p{{N}}]--{_UNSPACED}]+(?:\+\+|#)?", regex.V1)
+_LETTER_OR_DIGIT = rf"[[\p{{L}}\p{{M}}\p{{N}}]--{_UNSPACED}]"
+_WORD = regex.compile(rf"{_UNSPACED}|{_LETTER_OR_DIGIT}+(?:\+\+|#)?", regex.V1)
+_MARKED_WORD = regex.compile(
+    rf"""
+    {_UNSPACED}
+    | (?:\p{{Lu}}\p{{Ll}}?\.)+ \p{{Lu}}\p{{Ll}}? (?=\.)                      # Ph.D.
+    | \p{{LC}} (?:\.\p{{LC}})+ (?!{_LETTER_OR_DIGIT})                       # U.S.A, e.g.
+    | (?:(?<![^\s(\[=])-(?=\d))?                                          # -5
+      {_LETTER_OR_DIGIT}+
+      (?: \+\+ | \# | (?:[+*]|-(?![-(])) (?!{_LETTER_OR_DIGIT}) )?            # C++, C#, Na+, A-
+    """,
+    regex.V1 | regex.VERBOSE,
+)
+# Latin letters that Unicode does not take apart into a plain letter and an accent.
+_FOLDED = dict(zip("łøđðħŧŋə\u0131", "loddhtnei", strict=True)) | {"æ": "ae", "œ": "oe", "þ": "th", "ß": "ss"}
+_FOLDED |= {
+    letter.upper(): plain.upper() for letter, plain in _FOLDED.items() if not letter.upper().isascii()
+}
+_FOLDING = str.maketrans(_FOLDED | {"ẞ": "SS", "\u02bb": "'", "\u02bc": "'", "\u2212": "-", "\u2013": "-"})
 # Accents, possessives and the apostrophes inside words.
 _SILENT = regex.compile(r"[\u0300-\u036f]|(?<=\w)['\u2019](?:s\b|(?=\w))", regex.IGNORECASE)
 # Most names need none of that.
@@ -31,19 +49,39 @@ STOP_WORDS = frozenset(_STOP_WORDS.split())
 
 def split_words(text: str) -> list[str]:
     """The words of `text`, with their case but without accents or punctuation."""
-    if _PLAIN.fullmatch(text):
-        return text.split()
-    return _WORD.findall(_SILENT.sub("", unicodedata.normalize("NFKD", text)))
+    return text.split() if _PLAIN.fullmatch(text) else _WORD.findall(_fold(text))
+
+
+def marked_words(text: str) -> list[str]:
+    """`split_words`, but an abbreviation keeps its inner dots (`U.S`) and a word its sign (`A-`, `-5`)."""
+    return text.split() if _PLAIN.fullmatch(text) else _MARKED_WORD.findall(_fold(text))
+
+
+def readings(phrase: str) -> list[str]:
+    """A phrase of marked words without dots: `U.S` reads as `US` and as `U S`."""
+    return [phrase.replace(".", ""), phrase.replace(".", " ")] if "." in phrase else [phrase]
+
+
+def unsigned(word: str) -> str:
+    """Without its closing sign. That of `C++` makes it another word, and stays."""
+    return word if word.endswith("++") else word.rstrip("+-*")
+
+
+def _fold(text: str) -> str:
+    return _SILENT.sub(
+        "", text if text.isascii() else unicodedata.normalize("NFKD", text).translate(_FOLDING)
+    )
 
 
 @functools.lru_cache(maxsize=2**17)
 def lemma(word: str) -> str:
-    folded = word.casefold()
+    folded = unsigned(word).casefold()
     return simplemma.lemmatize(folded, "en").casefold() if folded.isascii() and folded.isalpha() else folded
 
 
 def needs_capitals(words: list[str]) -> bool:
     """Whether a name is an abbreviation, like ALL or AIDS, that reads as something else in lower case."""
-    if len(words) != 1 or not words[0].isupper() or not words[0].isalpha() or len(words[0]) > 5:
+    word = unsigned(words[0])
+    if len(words) != 1 or not word.isupper() or not word.isalpha() or len(word) > 5:
         return False
-    return len(words[0]) <= 2 or simplemma.is_known(words[0].lower(), "en")
+    return len(word) <= 2 or simplemma.is_known(word.lower(), "en")

@@ -69,6 +69,91 @@ def test_what_a_text_links(linker, text, expected):
     assert [name if isinstance(name, str) else name["name"] for name in names] == expected
 
 
+DISTINCT = [
+    *(
+        "U.S.",
+        "USA",
+        "Ph.D.",
+        "J. R. Ewing",
+        "T.S. Eliot",
+        "e e cummings",
+        "A+",
+        "A-",
+        "A*",
+        "AB+",
+        "B",
+        "B-",
+    ),
+    *(
+        "C",
+        "C++",
+        "C#",
+        "Na",
+        "Na+",
+        "Cl-",
+        "K",
+        "CD4+ T cell",
+        "type O+",
+        "type O-",
+        "5",
+        "-5",
+        "dog",
+        "A-list",
+    ),
+    *(
+        "Łódź",
+        "Tromsø",
+        "Straße",
+        "Ærø",
+        "Đà Nẵng",
+        "Þingvellir",
+        "Diyarbak\u0131r",
+        "Hawai\u02bbi",
+        "oeuvre",
+    ),
+]
+
+
+@pytest.fixture(scope="module")
+def distinct(fill, tmp_path_factory):
+    return linker_for(fill(DISTINCT), tmp_path_factory.mktemp("lexicon"))
+
+
+@pytest.mark.parametrize("template", ["{}", "Is it {}?", "It is {}.", "see ({}), or so"])
+def test_each_name_links_itself_and_no_lookalike(distinct, template):
+    assert distinct.entities([template.format(name) for name in DISTINCT]) == [
+        [n] for n in range(len(DISTINCT))
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        *((text, ["U.S."]) for text in ("in the US", "the U.S", "the u.s. army", "the U. S.", "the US's")),
+        ("tell us", []),
+        ("the U.S.A.", ["USA"]),
+        ("a PhD", ["Ph.D."]),
+        ("J.R. Ewing, TS Eliot, E.E. Cummings", ["J. R. Ewing", "T.S. Eliot", "e e cummings"]),
+        ("T. S. Eliot in 5 B.C.", ["T.S. Eliot", "5"]),
+        ("A\u2212, Na\u207a and Cl\u207b", ["A-", "Na+", "Cl-"]),
+        ("A dog--a dog- or AB-", ["dog"]),
+        ("B+ and K+", ["B", "K"]),
+        ("Cl in CD4 T cells", ["Cl-", "CD4+ T cell"]),
+        ("CD4- T cells", []),
+        ("3-5", ["5"]),
+        ("Lodz Tromso STRASSE Aero Da Nang Thingvellir Diyarbakir Hawaii œuvre", DISTINCT[-9:]),
+    ],
+)
+def test_other_spellings_of_a_name(distinct, text, expected):
+    assert [DISTINCT[entity] for entity in distinct.entities([text])[0]] == expected
+
+
+def test_abbreviations_link_in_a_graph_that_is_mostly_capitals(fill, tmp_path):
+    linker = linker_for(fill(["U.S.", "USA", "A+", "A-", "Łódź", "CAN"]), tmp_path)
+    texts = ["in the US", "in the U.S.A.", "is it A-?", "A city, Lodz, can tell us", "can"]
+    assert linker.entities(texts) == [[0], [1], [3], [4], [5]]
+
+
 @given(st.lists(st.text() | st.sampled_from(["hot", "hot dog", "dog MI"]), max_size=5))
 def test_texts_link_together_as_they_do_alone(linker, texts):
     assert linker.entities(texts) == [linker.entities([text])[0] for text in texts]
