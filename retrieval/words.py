@@ -14,20 +14,21 @@ _WORD = regex.compile(rf"{_UNSPACED}|{_LETTER_OR_DIGIT}+(?:\+\+|#)?", regex.V1)
 _MARKED_WORD = regex.compile(
     rf"""
     {_UNSPACED}
-    | (?:\p{{Lu}}\p{{Ll}}?\.)+ \p{{Lu}}\p{{Ll}}? (?=\.)                      # Ph.D.
-    | \p{{LC}} (?:\.\p{{LC}})+ (?!{_LETTER_OR_DIGIT})                       # U.S.A, e.g.
-    | (?:(?<![^\s(\[=])-(?=\d))?                                          # -5
+    | (?:\p{{Lu}}\p{{Ll}}?\.)+ \p{{Lu}}\p{{Ll}}? (?=\.)  # Ph.D.
+    | \p{{LC}} (?:\.\p{{LC}})+ (?!{_LETTER_OR_DIGIT})  # U.S.A, e.g.
+    | (?:(?<![^\s(\[=])-(?=\d))?  # -5
       {_LETTER_OR_DIGIT}+
-      (?: \+\+ | \# | (?:[+*]|-(?![-(])) (?!{_LETTER_OR_DIGIT}) )?            # C++, C#, Na+, A-
+      (?: \+\+ | \# | (?:[+*]|-(?![-(])) (?!{_LETTER_OR_DIGIT}) )?  # C++, C#, Na+, A-
     """,
     regex.V1 | regex.VERBOSE,
 )
 # Latin letters that Unicode does not take apart into a plain letter and an accent.
-_FOLDED = dict(zip("łøđðħŧŋə\u0131", "loddhtnei", strict=True)) | {"æ": "ae", "œ": "oe", "þ": "th", "ß": "ss"}
-_FOLDED |= {
-    letter.upper(): plain.upper() for letter, plain in _FOLDED.items() if not letter.upper().isascii()
-}
-_FOLDING = str.maketrans(_FOLDED | {"ẞ": "SS", "\u02bb": "'", "\u02bc": "'", "\u2212": "-", "\u2013": "-"})
+_FOLDING = str.maketrans(
+    dict(zip("łŁøØđĐðÐħĦŧŦŋŊəƏ\u0131", "lLoOdDdDhHtTnNeEi", strict=True))
+    | {"æ": "ae", "Æ": "AE", "œ": "oe", "Œ": "OE", "þ": "th", "Þ": "TH", "ß": "ss", "ẞ": "SS"}
+    # Other forms of the apostrophe and of the minus sign.
+    | {"\u02bb": "'", "\u02bc": "'", "\u2212": "-", "\u2013": "-"}
+)
 # Accents, possessives and the apostrophes inside words.
 _SILENT = regex.compile(r"[\u0300-\u036f]|(?<=\w)['\u2019](?:s\b|(?=\w))", regex.IGNORECASE)
 # Most names need none of that.

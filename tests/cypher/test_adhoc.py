@@ -68,7 +68,7 @@ def test_no_file_is_read_and_the_server_is_not_administered(cypher, tmp_path, op
         "CALL dbms.killConnections([])",
         "CREATE USER other SET PASSWORD 'long enough'",
     ):
-        assert "refused" in cypher(query, *options, fails=True)
+        assert re.search("(is|are) refused", cypher(query, *options, fails=True))
 
 
 def test_neo4js_own_routines_and_lookalike_text_are_allowed(cypher):

@@ -91,7 +91,7 @@ def test_a_state_file_never_leads_to_a_signal_to_another_process(victim, scratch
 
 
 def test_an_interrupted_ingest_keeps_the_old_graph_and_the_same_command_finishes(victim, triples, cli):
-    arguments = ["ingest", "triples", triples, "--name", "victim", "--replace"]
+    arguments = ["ingest", "triples", triples, "--name", "victim", "--replace", "--yes"]
     before, pause = (victim.store, victim.fingerprint()), random.Random(9).random
     for stage, number in (
         ("password", signal.SIGINT),
@@ -121,6 +121,9 @@ def test_an_interrupted_ingest_keeps_the_old_graph_and_the_same_command_finishes
     assert any(leftovers) and not any(state.process() for state in leftovers if state)
     with victim.connect() as connection:
         assert query(connection, "MATCH ()-[r]->() RETURN count(r)") == [[500]]
+    assert "missing.csv" in cli(
+        "ingest", "triples", "missing.csv", "--name", "victim", "--replace", fails=True
+    )
     # A run that had begun on the old graph does not go on with the new one's ids.
     with reader, pytest.raises(GraphError, match="was replaced"):
         query(reader, "RETURN 1")
@@ -161,6 +164,7 @@ def test_a_damaged_store_is_named_and_never_served_as_empty(victim, cli, home):
     assert "is damaged" in cli("cypher", "RETURN 1", "--graph", "damaged", fails=True)
     (home / "graphs" / "damaged" / "graph.json").write_text("{}")
     assert "is damaged" in cli("cypher", "RETURN 1", "--graph", "damaged", fails=True)
+    assert not graph.may_hold_edits()
 
     assert "Delete the graph" in cli("db", "drop", "damaged", fails=True)
     assert "Name one graph" in cli("db", "drop", "damaged", "--graph", "victim", "--yes", fails=True)

@@ -95,7 +95,7 @@ def test_every_command_gives_the_same_through_an_external_server(
     cli("cypher", edit, "--write", *external)
     cli("cypher", "MATCH (n {name: 'glornick'}) SET n.id = 'x-1'", "--write", *external)
     with served_read_only(scratch_graph):
-        assert "read" in cli("cypher", "CREATE ()", "--write", *external, fails=True)
+        assert "read-only" in cli("cypher", "CREATE ()", "--write", *external, fails=True)
         run("edited", *external)
         before = retrieved_edges(tmp_path / "managed")
         assert any(relation == "Eats" for _, relation, _ in before)
