@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pipeline.cache import Output, cached
 from pipeline.datasets.questions import Question, full_digest
+from pipeline.report.statistics import interval
 from retrieval.schema import NodeType
 
 if TYPE_CHECKING:
@@ -17,10 +18,10 @@ _CAUSES = {
     "no_choice_linked": "have no choice in the graph",
     "no_right_candidate": "have no right answer among their candidates",
 }
-# A smaller split is judged together with the others.
-_MIN_QUESTIONS = 10
 # An entity that a larger share of the questions link is part of their wording, like "need" or "live".
 _FILLER_SHARE = 0.2
+# A bare majority of fewer questions may be chance.
+_MIN_QUESTIONS = 10
 _EXAMPLES = 3
 _MAX_CHARACTERS = 160
 # For each question, a key of `_CAUSES`, or "" if the graph covers it.
@@ -57,19 +58,19 @@ def find_mismatch(
     task: str, splits: Mapping[str, Sequence[Question]], pruned: Mapping[str, Output]
 ) -> Mismatch:
     faults = {split: _faults(task, splits[split], output) for split, output in pruned.items()}
-    fails_all = _mostly([fault for each in faults.values() for fault in each])
-    return Mismatch(
-        splits,
-        {
-            split: each
-            for split, each in faults.items()
-            if _mostly(each) and (fails_all or len(each) >= _MIN_QUESTIONS)
-        },
-    )
+    pooled = [fault for each in faults.values() for fault in each]
+    fails_all = _mostly(pooled) if len(pooled) >= _MIN_QUESTIONS else _surely_mostly(pooled)
+    # A split that fails alone must do so beyond chance, since it may have only a few questions.
+    fails = _mostly if fails_all else _surely_mostly
+    return Mismatch(splits, {split: each for split, each in faults.items() if fails(each)})
 
 
 def _mostly(faults: _Faults) -> bool:
     return 2 * faults.count("") < len(faults)
+
+
+def _surely_mostly(faults: _Faults) -> bool:
+    return interval([float(bool(fault)) for fault in faults])[0] > 0.5
 
 
 def _faults(task: str, questions: Sequence[Question], pruned: Output) -> _Faults:

@@ -77,12 +77,12 @@ def test_open_questions_whose_answers_are_not_candidates_in_one_split(prepare):
     available_graph("dated", None)
     questions = load_dataset("dated").splits["train"][:26]
     rows = [{"question": q.text, "topic": q.topics[0], "answers": q.answers} for q in questions]
-    lost = [row | {"answers": ["Atlantis"]} for row in rows[14:19]] + [
-        row | {"topic": "Zxqwv"} for row in rows[19:21]
+    lost = [row | {"answers": ["Atlantis"]} for row in rows[14:23]] + [
+        row | {"topic": "Zxqwv"} for row in rows[23:25]
     ]
     # One question is too few to judge dev by.
-    report = prepare("dated", train=rows[:13], dev=[rows[13] | {"answers": ["Mu"]}], test=lost + rows[21:])
-    assert report["mismatch"] == {"test": {"no_right_candidate": 5, "nothing_linked": 2}}
+    report = prepare("dated", train=rows[:13], dev=[rows[13] | {"answers": ["Mu"]}], test=lost + rows[25:])
+    assert report["mismatch"] == {"test": {"no_right_candidate": 9, "nothing_linked": 2}}
     assert f"{lost[0]['question']} (answer: Atlantis)" in report["warnings"][0]
 
 

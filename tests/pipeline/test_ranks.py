@@ -63,6 +63,8 @@ def test_two_processes_give_what_one_gives(cli, options, sample_graph, home, tmp
     assert [e["loss"] for e in two["epochs"]] == pytest.approx([e["loss"] for e in one["epochs"]], abs=1e-4)
     assert abs(one["epochs"][0]["loss"] - one["epochs"][1]["loss"]) > 1e-3
     weights = [load_file(tmp_path / run / "model" / "weights.safetensors") for run in ("one", "two")]
+    # It shifts all choices alike, so its gradient is rounding alone.
+    del weights[0]["scorer.answer.3.bias"]
     assert max(abs(weights[0][name] - weights[1][name]).max() for name in weights[0]) < 1e-4
     for split in ("dev", "test"):
         alone, together = (predictions(tmp_path / run, split) for run in ("one", "two"))
