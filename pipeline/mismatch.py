@@ -70,7 +70,7 @@ def _mostly(faults: _Faults) -> bool:
 
 
 def _surely_mostly(faults: _Faults) -> bool:
-    return interval([float(bool(fault)) for fault in faults])[0] > 0.5
+    return _mostly(faults) and interval([float(bool(fault)) for fault in faults])[0] > 0.5
 
 
 def _faults(task: str, questions: Sequence[Question], pruned: Output) -> _Faults:
