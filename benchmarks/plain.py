@@ -59,7 +59,7 @@ def padded_masked_lm(name, device):
     import transformers
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    model = transformers.AutoModelForMaskedLM.from_pretrained(name).to(device).eval()
+    model = transformers.AutoModelForMaskedLM.from_pretrained(name, use_kernels=False).to(device).eval()
 
     @torch.inference_mode()
     def score(texts):

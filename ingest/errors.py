@@ -7,5 +7,5 @@ class InputError(Exception):
 
     @classmethod
     def at(cls, path: Path, line: int, cause: str) -> Self:
-        unit = "row" if path.suffix.lower() == ".parquet" else "line"
+        unit = "row" if path.suffix.lower() in (".parquet", ".xlsx") else "line"
         return cls(f"{path}, {unit} {line}: {cause}")

@@ -93,16 +93,6 @@ class QuestionSet:
             self, splits=splits | {"train": [train[len(train) * n // count] for n in range(count)]}
         )
 
-    def repeated_from_train(self) -> dict[str, int]:
-        """How many questions of each other split are in train too, choices and all."""
-
-        def content(question: Question) -> tuple[str, ...]:
-            return " ".join(question.text.casefold().split()), *sorted(map(str.casefold, question.choices))
-
-        seen = set(map(content, self.splits["train"]))
-        others = {split: questions for split, questions in self.splits.items() if split != "train"}
-        return {split: sum(content(q) in seen for q in questions) for split, questions in others.items()}
-
 
 def clean(text: str) -> str:
     """Without outer spaces, or the half of a surrogate pair that JSON can spell and nothing can store."""

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 # Memory follows the size of a block's subgraphs, which grows steeply with the hops.
 _QUESTIONS_A_BLOCK = {1: 512, 2: 256, 3: 16}
 _FACTS = "facts.json"
+# An empty file. Release 0.2.0 did not write it, and gave embedders no prompts.
+_USES_PROMPTS = "uses-prompts"
 _NEGATION = re.compile(
     r"\b(no|not|never|none|nothing|neither|nor|cannot|unlikely|without)\b|n['\u2019]t\b", re.I
 )
@@ -41,23 +43,22 @@ class MultipleChoice(Task):
     }
     main_metric = "accuracy"
 
-    def __init__(self, facts: Sequence[str] = ()) -> None:
+    def __init__(self, facts: Sequence[str] = (), legacy: bool = False) -> None:
+        self._legacy = legacy
         self._facts, self._facts_digest = facts, digest(facts)
 
     def with_facts(self, facts: Sequence[str]) -> Task:
         return MultipleChoice(facts)
 
     def describe(self, folder: Path) -> None:
+        (folder / _USES_PROMPTS).touch()
         if self._facts:
             (folder / _FACTS).write_text(json.dumps(self._facts, indent=0))
 
     def restored(self, folder: Path) -> Task:
         try:
-            return (
-                MultipleChoice(json.loads((folder / _FACTS).read_bytes()))
-                if (folder / _FACTS).exists()
-                else self
-            )
+            facts = json.loads((folder / _FACTS).read_bytes()) if (folder / _FACTS).exists() else ()
+            return MultipleChoice(facts, legacy=not (folder / _USES_PROMPTS).exists())
         except ValueError as error:
             raise PipelineError(f"{folder / _FACTS} is damaged.") from error
 
@@ -73,7 +74,7 @@ class MultipleChoice(Task):
             )
             settings = [scorer, recipe.relevance.max_nodes, model_identity(recipe.embedder), masked_lm]
             facts = [self._facts_digest, recipe.facts.count, model_identity(recipe.fact_embedder)]
-            return [*settings, facts if self._facts else []]
+            return [*settings, facts if self._facts else [], self._legacy]
         sections = recipe.model_dump(include={"model", "seed", "encoder", "gnn", "train"})
         return [sections, model_identity(recipe.encoder.name)]
 
@@ -101,7 +102,7 @@ class MultipleChoice(Task):
     def pruner(self, recipe: Recipe) -> Callable[[Sequence[Question], "Tables"], "Pieces"]:
         from pipeline.tasks.choice_pruner import ChoicePruner
 
-        return ChoicePruner(recipe, self._facts)
+        return ChoicePruner(recipe, self._facts, legacy=self._legacy)
 
     def join(self, parts: Sequence["Tables"]) -> "Pieces":
         import pyarrow as pa

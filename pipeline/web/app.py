@@ -13,6 +13,7 @@ from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel, ConfigDict
 
 from cypher.errors import GraphError
+from models.errors import ModelError
 from pipeline.answers import Answer
 from pipeline.errors import PipelineError
 from pipeline.trained import Run
@@ -78,7 +79,7 @@ def create_app(run: Run) -> FastAPI:
             )
         except PipelineError as error:
             raise HTTPException(422, str(error)) from error
-        except GraphError as error:
+        except (GraphError, ModelError) as error:
             raise HTTPException(503, str(error)) from error
 
     app.mount("/", StaticFiles(directory=Path(__file__).parent / "static", html=True))

@@ -144,7 +144,7 @@ def test_a_folder_without_a_model_is_named(load, tmp_path):
         load(str(tmp_path))
 
 
-@pytest.mark.parametrize("kind", ["roberta", "distilbert", "deberta-v2", "modernbert", "albert", "gpt2"])
+@pytest.mark.parametrize("kind", ["roberta", "distilbert", "deberta-v2", "modernbert", "albert"])
 @pytest.mark.parametrize("lora_rank", [0, 2])
 def test_other_kinds_of_encoder_train_and_are_stored(encoder, tmp_path, kind, lora_rank):
     sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}

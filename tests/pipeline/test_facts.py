@@ -122,7 +122,7 @@ def test_the_open_book_is_read_by_best_and_not_by_quick(real_data, tmp_path):
 
 def test_best_reads_facts_keeps_them_and_reports_the_reader_alone(cli, tiny_encoder, sample_graph, tmp_path):
     (tmp_path / "facts.txt").write_text("where is it? cave\n0123 4567\n")
-    settings = {"encoder.name": save_tiny_reader(tmp_path / "reader", "flan"), "encoder.frozen_layers": 1}
+    settings = {"encoder.name": save_tiny_reader(tmp_path / "reader", "flan")}
     settings |= {"relevance.embedder": tiny_encoder, "facts.embedder": tiny_encoder, "facts.count": 1}
     command = [
         "run",
@@ -136,7 +136,7 @@ def test_best_reads_facts_keeps_them_and_reports_the_reader_alone(cli, tiny_enco
         tmp_path / "facts.txt",
     ]
     command += [f"--set={key}={value}" for key, value in settings.items()]
-    cli(*command, "--out", tmp_path / "tuned")
+    cli(*command, "--set=encoder.frozen_layers=1", "--out", tmp_path / "tuned")
     cli(*command, "--set=train.epochs=0", "--set=encoder.sentences=1", "--out", tmp_path / "untuned")
     (tmp_path / "facts.txt").unlink()
 
