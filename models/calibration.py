@@ -1,4 +1,4 @@
-"""Temperature scaling (Guo et al. 2017). It never changes which choice is first."""
+"""What is fitted on dev after training: a temperature, and a penalty for choices that the graph lacks."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,21 +7,42 @@ import torch
 from torch import Tensor, nn
 
 _TEMPERATURES = torch.logspace(-1, 1.5, 251)
+# In log-odds, the largest first.
+_PENALTIES = (2.0, 1.5, 1.0, 0.5, 0.0)
+# A difference of one question in this many is chance.
+_QUESTIONS_PER_MISS = 500
 
 
 class Calibration(nn.Module):
+    """Temperature scaling (Guo et al. 2017) never changes which choice is first. The penalty may."""
+
     def __init__(self) -> None:
         super().__init__()
         self.temperature: Tensor
         self.register_buffer("temperature", torch.ones(()))
+        self.penalty: Tensor
+        self.register_buffer("penalty", torch.zeros(()))
         self.register_load_state_dict_pre_hook(_keep_own_if_absent)
 
-    def forward(self, logits: Tensor) -> Tensor:
-        return (logits / self.temperature.item()).softmax(-1)
+    def forward(self, logits: Tensor, unlinked: Tensor | bool = False) -> Tensor:
+        return (logits / self.temperature.item() - self.penalty.item() * unlinked).softmax(-1)
+
+    def fit_penalty(
+        self, logits: Sequence[Tensor], unlinked: Sequence[Tensor], targets: Sequence[int]
+    ) -> None:
+        """After `fit`: the largest that costs no accuracy.
+
+        An encoder finds some unknown words very likely, whatever decoys it has seen.
+        """
+        scaled = _padded(logits, -torch.inf) / self.temperature.item()
+        marks, right = _padded(unlinked, 0), torch.tensor(targets)
+        hits = {each: int(((scaled - each * marks).argmax(1) == right).sum()) for each in _PENALTIES}
+        enough = hits[0] - len(targets) // _QUESTIONS_PER_MISS
+        self.penalty.fill_(next(each for each in _PENALTIES if hits[each] >= enough))
 
     def fit(self, logits: Sequence[Tensor], targets: Sequence[int]) -> None:
         """With Platt's smoothed targets, so that a dev set without a mistake does not teach certainty."""
-        padded = nn.utils.rnn.pad_sequence(list(logits), batch_first=True, padding_value=-torch.inf)
+        padded = _padded(logits, -torch.inf)
         present = padded.isfinite()
         doubt = 1 / (len(targets) + 2)
         right = nn.functional.one_hot(torch.tensor(targets), padded.size(1))
@@ -30,6 +51,11 @@ class Calibration(nn.Module):
         self.temperature.fill_(_TEMPERATURES[torch.stack(fits).argmax()].item())
 
 
+def _padded(rows: Sequence[Tensor], value: float) -> Tensor:
+    return nn.utils.rnn.pad_sequence(list(rows), batch_first=True, padding_value=value)
+
+
 def _keep_own_if_absent(module: Calibration, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
-    """Runs of format 1 were not calibrated."""
-    state.setdefault(f"{prefix}temperature", module.temperature)
+    """Runs of format 1 have no temperature, and those of formats 1 and 2 no penalty."""
+    for name, buffer in module.named_buffers():
+        state.setdefault(f"{prefix}{name}", buffer)

@@ -44,7 +44,7 @@ class Loader:
 
     def _batch(self, rows: np.ndarray) -> Batch:
         questions = [self._questions[row] for row in rows]
-        batch = self._graphs.of_questions(self._bounds, rows)
+        batch = self._graphs.of_questions([range(*self._bounds[row : row + 2]) for row in rows])
         batch.x = batch.entity_features[batch.entity].float()
         batch.question_text = [question.text for question in questions for _ in question.choices]
         batch.choice_text = [choice for question in questions for choice in question.choices]

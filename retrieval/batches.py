@@ -5,10 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 import torch
+from torch import Tensor
 from torch_geometric.data import Batch
+from torch_geometric.utils import cumsum, subgraph
 
 from retrieval.features import Features
-from retrieval.ragged import ListColumn, owners_of, rows_within
+from retrieval.ragged import ListColumn, owners_of
 from retrieval.schema import FIRST_RELATION, SELF_LOOP, TO_ANSWER, TO_QUESTION, ContextEdges, NodeType
 
 _COLUMNS = ("node_type", "relevance", "feature", "source", "target", "relation")
@@ -37,12 +39,10 @@ class WorkingGraphs:
         types = {relation: FIRST_RELATION + 2 * place for place, relation in enumerate(vocabulary)}
         self._edge_types = np.array([types.get(relation, -1) for relation in relations], np.int32)
 
-    def of_questions(self, bounds: np.ndarray, questions: np.ndarray) -> Batch:
-        """`bounds` are each question's rows. `question` is each graph's place in `questions`."""
-        batch = self.batch(rows_within(bounds, questions))
-        batch.question = torch.arange(len(questions)).repeat_interleave(
-            torch.from_numpy(bounds[questions + 1] - bounds[questions])
-        )
+    def of_questions(self, rows: Sequence[Sequence[int]]) -> Batch:
+        """`rows` are each question's subgraphs. `question` is each graph's index among the questions."""
+        batch = self.batch(np.concatenate(rows))
+        batch.question = torch.repeat_interleave(torch.tensor([len(own) for own in rows]))
         return batch
 
     def batch(self, rows: np.ndarray) -> Batch:
@@ -84,6 +84,24 @@ class WorkingGraphs:
         source, target = (self._columns[end].take(rows)[0] + shift for end in ("source", "target"))
         edges = np.stack([source, target, self._edge_types[relations]])
         return edges if (edges[2] >= 0).all() else edges[:, edges[2] >= 0]
+
+
+def unlink_choices(batch: Batch, unlinked: Tensor) -> Batch:
+    """In place: the graphs marked in `unlinked` [graphs] become those of a choice that the graph lacks.
+
+    They lose the choice's entities, and the bridges that do not join two of the question's.
+    """
+    source, target = batch.edge_index
+    from_question = batch.node_type[source] == NodeType.QUESTION
+    pairs = (target[from_question] * batch.num_nodes + source[from_question]).unique()
+    joins_two = torch.bincount(pairs // batch.num_nodes, minlength=batch.num_nodes) > 1
+    needs_choice = (batch.node_type == NodeType.ANSWER) | ((batch.node_type == NodeType.BRIDGE) & ~joins_two)
+    kept = ~(needs_choice & unlinked[batch.batch])
+    batch.edge_index, batch.edge_type = subgraph(kept, batch.edge_index, batch.edge_type, relabel_nodes=True)
+    for name in ("node_type", "relevance", "entity", "batch"):
+        batch[name] = batch[name][kept]
+    batch.ptr, batch.num_nodes = cumsum(torch.bincount(batch.batch)), len(batch.batch)
+    return batch
 
 
 def _with_inverses_and_loops(edges: np.ndarray, nodes: int) -> np.ndarray:

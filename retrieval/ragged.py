@@ -16,11 +16,6 @@ def owners_of(bounds: np.ndarray) -> np.ndarray:
     return np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
 
 
-def rows_within(bounds: np.ndarray, lists: np.ndarray) -> np.ndarray:
-    """The places in the flat array of the items of these lists."""
-    return np.concatenate([np.arange(bounds[each], bounds[each + 1]) for each in lists])
-
-
 def to_lists(values: np.ndarray | pa.Array, bounds: np.ndarray) -> pa.LargeListArray:
     return pa.LargeListArray.from_arrays(pa.array(bounds, pa.int64()), values)
 

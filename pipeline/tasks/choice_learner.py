@@ -1,9 +1,9 @@
 """Trains and runs a multiple-choice model: the text encoder, then a scorer of each choice's graph."""
 
+import functools
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -26,8 +26,9 @@ from pipeline.recipes.schema import Recipe
 from pipeline.shards import Tables
 from pipeline.tasks import model_class
 from pipeline.tasks.base import Learner, Prediction
+from pipeline.tasks.choice_decoys import Augmenter, Choices
 from pipeline.tasks.choice_explanation import explain_subgraph
-from retrieval.batches import WorkingGraphs
+from retrieval.batches import WorkingGraphs, unlink_choices
 from retrieval.features import Features
 from retrieval.ragged import ListColumn, bounds_of
 from retrieval.schema import NodeType, edge_type_count
@@ -35,13 +36,18 @@ from retrieval.sentences import edge_sentences
 
 # The controls, which no setting may show more of the graph.
 _CONTROLS = ("lm", "one_bit")
+_TRAINED_WITHOUT_DECOYS = (
+    "An earlier release trained this model, and it may favour a choice that the graph lacks. "
+    "Training again would help."
+)
 
 
 @dataclass(frozen=True)
 class ChoiceExamples:
     questions: Sequence[Question]
     tables: Tables
-    tokens: list[Tokens]
+    # Each question's choices and tokens, with or without augmentation. Made on first use.
+    inputs: Callable[[bool], list[tuple[Choices, Tokens]]]
     graphs: WorkingGraphs
     # Each question's rows among the subgraphs.
     bounds: np.ndarray
@@ -67,9 +73,15 @@ class ChoiceLearner(Learner[ChoiceExamples, ChoiceBatch]):
         relations: list[str],
         feature_width: int,
         facts: bool = False,
+        decoys: bool = False,
     ) -> None:
         self.encoder, self._recipe = encoder, recipe
-        self._shape = {"relations": relations, "feature_width": feature_width, "facts": facts}
+        self._shape = {
+            "relations": relations,
+            "feature_width": feature_width,
+            "facts": facts,
+            "decoys": decoys,
+        }
         self._relations = relations
         self.scorer = model_class("choice", recipe.model)(
             context_width=encoder.width,
@@ -94,7 +106,7 @@ class ChoiceLearner(Learner[ChoiceExamples, ChoiceBatch]):
         met = pc.unique(pc.list_flatten(pruned["subgraphs"]["relation"]))
         relations = sorted(pruned["relations"]["name"].take(met).to_pylist())
         encoder = encoder_class(recipe.encoder.name).pretrained(recipe.encoder.name)
-        return cls(recipe, encoder, relations, Features(pruned["features"]).width, "facts" in pruned)
+        return cls(recipe, encoder, relations, Features(pruned["features"]).width, "facts" in pruned, True)
 
     @classmethod
     def from_description(cls, recipe: Recipe, folder: Path) -> Self:
@@ -105,13 +117,16 @@ class ChoiceLearner(Learner[ChoiceExamples, ChoiceBatch]):
         (folder / "shape.json").write_text(json.dumps(self._shape, indent=2))
         self.encoder.describe(folder / "encoder")
 
+    def notes(self) -> list[str]:
+        return ([] if self._shape["decoys"] else [_TRAINED_WITHOUT_DECOYS]) + self.encoder.notes
+
     def examples(self, questions: Sequence[Question], pruned: Tables) -> ChoiceExamples:
         relations = pruned["relations"]["name"].to_pylist()
         bounds = bounds_of([len(question.choices) for question in questions])
         return ChoiceExamples(
             questions,
             pruned,
-            self._tokens(questions, pruned, bounds),
+            functools.cache(functools.partial(self._inputs, questions, pruned, bounds)),
             WorkingGraphs(
                 pruned["subgraphs"],
                 pruned["features"],
@@ -125,12 +140,16 @@ class ChoiceLearner(Learner[ChoiceExamples, ChoiceBatch]):
     def batch(
         self, examples: ChoiceExamples, rows: np.ndarray, rng: np.random.Generator | None
     ) -> ChoiceBatch:
-        questions = [examples.questions[row] for row in rows]
+        inputs = examples.inputs(rng is not None)
+        choices, tokens = zip(*(inputs[row] for row in rows), strict=True)
+        graphs = examples.graphs.of_questions([own.rows for own in choices])
+        if any(unlinked := [flag for own in choices for flag in own.unlinked]):
+            graphs = unlink_choices(graphs, torch.tensor(unlinked))
         return ChoiceBatch(
-            Tokens.join([examples.tokens[row] for row in rows]),
-            examples.graphs.of_questions(examples.bounds, rows),
-            [len(question.choices) for question in questions],
-            [question.answer_place for question in questions] if rng else None,
+            Tokens.join(tokens),
+            graphs,
+            [len(own.texts) for own in choices],
+            [examples.questions[row].answer_place for row in rows] if rng else None,
         )
 
     def loss(self, batch: ChoiceBatch) -> Tensor:
@@ -145,18 +164,21 @@ class ChoiceLearner(Learner[ChoiceExamples, ChoiceBatch]):
 
     def tune(self, examples: ChoiceExamples, scores: list[Any]) -> None:
         logits = [torch.from_numpy(each[0]) for each in scores]
-        self._calibration.fit(logits, [question.answer_place for question in examples.questions])
+        targets = [question.answer_place for question in examples.questions]
+        self._calibration.fit(logits, targets)
+        if self._recipe.train.epochs and self._recipe.model not in _CONTROLS:
+            self._calibration.fit_penalty(logits, _unlinked(examples), targets)
 
     def predict(self, examples: ChoiceExamples, scores: list[Any]) -> list[Prediction]:
         entities, types = (ListColumn(examples.tables["subgraphs"][name]) for name in ("entity", "node_type"))
-        predictions = []
+        predictions, unlinked = [], _unlinked(examples)
         for row, (question, (logits, *own)) in enumerate(zip(examples.questions, scores, strict=True)):
-            probabilities = self._calibration(torch.from_numpy(logits))
+            probabilities = self._calibration(torch.from_numpy(logits), unlinked[row])
             rows = np.arange(*examples.bounds[row : row + 2])
             topics = entities.take(rows)[0][types.take(rows)[0] != NodeType.BRIDGE]
             predictions.append(
                 {
-                    "prediction": question.labels[logits.argmax()],
+                    "prediction": question.labels[int(probabilities.argmax())],
                     "probabilities": dict(zip(question.labels, probabilities.tolist(), strict=True)),
                     "entities": len(set(topics.tolist())),
                 }
@@ -165,7 +187,7 @@ class ChoiceLearner(Learner[ChoiceExamples, ChoiceBatch]):
         return predictions
 
     def explain(self, examples: ChoiceExamples, row: int, prediction: Prediction) -> Explanation:
-        return self._explain(examples, row, prediction, self.encoder(examples.tokens[row]))
+        return self._explain(examples, row, prediction, self.encoder(examples.inputs(False)[row][1]))
 
     def answer(self, examples: ChoiceExamples) -> tuple[Prediction, Explanation]:
         """The encoder, which takes most of the time, runs once for both."""
@@ -189,24 +211,38 @@ class ChoiceLearner(Learner[ChoiceExamples, ChoiceBatch]):
         facts = examples.tables["facts"]["texts"][row].as_py() if self._shape["facts"] else []
         return replace(explain_subgraph(subgraph, graph, attention, self._relations), facts=facts)
 
-    def _tokens(self, questions: Sequence[Question], pruned: Tables, bounds: np.ndarray) -> list[Tokens]:
+    def _inputs(
+        self, questions: Sequence[Question], pruned: Tables, bounds: np.ndarray, augmented: bool
+    ) -> list[tuple[Choices, Tokens]]:
+        choices = list(map(Choices.plain, (question.choices for question in questions), bounds.tolist()))
+        if augmented:
+            augment = Augmenter(self.encoder.tokenizer.get_vocab())
+            # Seeded by the question, so that it does not matter how a step is split among ranks.
+            choices = [
+                augment(own, np.random.default_rng([self._recipe.seed, row]))
+                for row, own in enumerate(choices)
+            ]
+        return list(zip(choices, self._tokens(questions, choices, pruned), strict=True))
+
+    def _tokens(self, questions: Sequence[Question], choices: list[Choices], pruned: Tables) -> list[Tokens]:
         facts: list[list[str]] = [[] for _ in questions]
         if self._shape["facts"]:
             if "facts" not in pruned:
                 raise PipelineError("This model reads facts, and its folder has lost facts.json.")
-            texts = pruned["facts"]["texts"].to_pylist()
-            facts = [[fact if fact[-1] in ".!?" else f"{fact}." for fact in found] for found in texts]
-        choices = [question.choices for question in questions]
+            found = pruned["facts"]["texts"].to_pylist()
+            facts = [[fact if fact[-1] in ".!?" else f"{fact}." for fact in own] for own in found]
+        texts = [own.texts for own in choices]
         if (count := self._recipe.encoder.sentences) and self._recipe.model not in _CONTROLS:
-            sentences = edge_sentences(pruned["subgraphs"], pruned["relations"]["name"].to_pylist(), count)
-            for row, (start, end) in enumerate(pairwise(bounds)):
+            by_row = edge_sentences(pruned["subgraphs"], pruned["relations"]["name"].to_pylist(), count)
+            for index, (_, rows, unlinked) in enumerate(choices):
+                sentences = [[] if gone else by_row[row] for row, gone in zip(rows, unlinked, strict=True)]
                 # A reader was taught to find its background before the question.
                 if isinstance(self.encoder, Reader):
-                    facts[row] += sorted({sentence for own in sentences[start:end] for sentence in own})
+                    facts[index] += sorted({sentence for own in sentences for sentence in own})
                 else:
-                    pairs = zip(choices[row], sentences[start:end], strict=True)
-                    choices[row] = tuple(f"{text}: {' '.join(own)}" if own else text for text, own in pairs)
-        return self._tokenize([question.text for question in questions], choices, facts)
+                    pairs = zip(texts[index], sentences, strict=True)
+                    texts[index] = [f"{text}: {' '.join(own)}" if own else text for text, own in pairs]
+        return self._tokenize([question.text for question in questions], texts, facts)
 
     def _scores(self, batch: ChoiceBatch, contexts: Tensor) -> list[np.ndarray]:
         logits = self._logits(batch, contexts).cpu().numpy()
@@ -234,3 +270,11 @@ class ChoiceLearner(Learner[ChoiceExamples, ChoiceBatch]):
             self.device, non_blocking=True
         )
         return scores.new_full((len(scores), *present.shape), -torch.inf).masked_scatter(present, scores)
+
+
+def _unlinked(examples: ChoiceExamples) -> tuple[Tensor, ...]:
+    """For each question, which of its choices have no entity."""
+    types = ListColumn(examples.tables["subgraphs"]["node_type"]).rows(np.arange(examples.bounds[-1]))
+    return torch.tensor([NodeType.ANSWER not in own for own in types]).split(
+        np.diff(examples.bounds).tolist()
+    )

@@ -28,3 +28,11 @@ def test_the_calibration_error_weighs_each_bin_by_its_questions():
 
     records = [record(1.0, 1), record(0.9, 1), record(0.95, 0), record(0.55, 1)]
     assert summarise(records)["calibration"]["error"] == pytest.approx((3 * (0.95 - 2 / 3) + 0.45) / 4)
+
+
+@pytest.mark.parametrize(("lead", "penalty"), [(3.0, 2.0), (1.2, 1.0), (0.2, 0.0)])
+def test_the_penalty_is_the_largest_under_which_right_unlinked_choices_still_win(lead, penalty):
+    calibration, unlinked = Calibration(), torch.tensor([True, False])
+    logits = [torch.tensor([lead, 0.0]), torch.tensor([0.0, 1.0, 0.0])]
+    calibration.fit_penalty(logits, [unlinked, torch.zeros(3, dtype=torch.bool)], [0, 1])
+    assert calibration(torch.tensor([penalty, 0.0]), unlinked).tolist() == [0.5, 0.5]

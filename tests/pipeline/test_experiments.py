@@ -148,7 +148,7 @@ def test_no_setting_shows_the_graph_to_the_encoder_alone(tiny_encoder, model):
         for rows in ([0, 1], [1, 1])
     )
     assert np.array_equal(full, empty) == (model == "lm")
-    text = learner.encoder.tokenizer.decode(learner.examples([question], tables).tokens[0].ids)
+    text = learner.encoder.tokenizer.decode(learner.examples([question], tables).inputs(False)[0][1].ids)
     assert ("crab at location sea" in text) == (model != "lm")
 
 
