@@ -1,12 +1,14 @@
 """An answer, and the part of the graph behind it."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from cypher.connection import query_text
+from cypher.connection import edges_query
 from pipeline.datasets.questions import Question
+
+# Of a longer answer's names, only the first are explained.
+MAX_CHAINS = 1000
 
 
 @dataclass(frozen=True)
@@ -103,25 +105,28 @@ class Answer:
     @classmethod
     def of(cls, question: Question, prediction: dict[str, Any], why: Explanation) -> "Answer":
         texts = dict(zip(question.labels, question.choices, strict=True))
-        probabilities: dict[str, float] = {}
-        for key, probability in prediction["probabilities"].items():
-            text = texts.get(key, key)
-            probabilities[text] = probabilities.get(text, 0) + probability
-        notes = []
+        probabilities = {texts.get(key, key): value for key, value in prediction["probabilities"].items()}
+        notes = list(prediction.get("notes", ()))
         if not why.linked:
-            consequence = "the answer rests on the text alone" if texts else "there is no answer"
-            notes.append(f"No entity was linked, so {consequence}.")
+            if texts or not notes:
+                consequence = "the answer rests on the text alone" if texts else "there is no answer"
+                notes.append(f"No entity was linked, so {consequence}.")
+        elif texts and all(node.role != "answer" for node in why.nodes):
+            notes.append("The graph has no entity for this choice, so it was chosen by its text.")
         elif not why.chains:
             notes.append("No chain of edges that the model used leads from the question to the answer.")
-        # JSON's lists, numbers and strings are Cypher's too.
-        edges = json.dumps([[e.source, e.relation, e.target] for e in why.brief().edges], ensure_ascii=False)
+        elif not texts and (shown := len(why.chains)) == MAX_CHAINS < len(prediction["prediction"]):
+            notes.append(
+                f"The reasoning covers the first {shown:,} of {len(prediction['prediction']):,} answers."
+            )
+        edges = [(edge.source, edge.relation, edge.target) for edge in why.brief().edges]
         return cls(
             question=question.text,
             answer=texts[prediction["prediction"]] if texts else prediction["prediction"],
             probabilities=probabilities,
             linked=why.linked,
             reasoning=[chain_as_text(chain, why.nodes) for chain in why.chains],
-            cypher=query_text("show_edges").strip().replace("$edges", edges) if why.chains else None,
+            cypher=edges_query(edges) if why.chains else None,
             nodes=why.nodes,
             edges=why.edges,
             chains=why.chains,

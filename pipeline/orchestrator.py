@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -87,6 +88,7 @@ def _run(
     out: str | Path | None,
 ) -> Path:
     pretrained = local_models(report, planned.recipe)
+    session = None
     if prepared:
         pruned = _take_prepared(report, planned, Path(prepared), graph)
         folder, earlier = _claim_folder(report, planned, out)
@@ -116,7 +118,9 @@ def _run(
         stored = {place_of(identity): Path(name) for name, identity in pretrained.items()}
         stored["model"] = trained.folder / "model"
         if "evaluate" in stages:
-            evaluated = _evaluate(report, planned, pruned, trained)
+            with session or nullcontext():
+                is_at_hand = session and ranks.gather(session.is_current())[0]
+                evaluated = _evaluate(report, planned, pruned, trained, session if is_at_hand else None)
     with ranks.leader_first():
         # Stopping early never takes away what the same run has already finished.
         if ranks.leads() and (not earlier or len(earlier["seconds"]) <= len(report["seconds"])):
@@ -243,17 +247,27 @@ def _take_prepared(
 
 
 def _evaluate(
-    report: dict[str, Any], planned: Plan, pruned: Mapping[str, Output], trained: Output
+    report: dict[str, Any],
+    planned: Plan,
+    pruned: Mapping[str, Output],
+    trained: Output,
+    graph: GraphSession | None,
 ) -> dict[str, Output]:
     evaluation = Evaluation(planned.task, planned.recipe, trained.folder / "model")
     known = {"dev": trained.folder / DEV_PREDICTIONS}
     evaluated = {
-        split: evaluation.evaluate(members, pruned[split], known.get(split))
+        split: evaluation.evaluate(members, pruned[split], graph, known.get(split))
         for split, members in planned.questions.splits.items()
         if split != "train"
     }
     record_stage(report, "evaluate", evaluated.values())
     report |= by_section(evaluated)
+    if cut := sum(coverage.get("answers_cut_short", 0) for coverage in report["coverage"].values()):
+        warning = (
+            f"{cut:,} answers may be cut short. To complete them, run `pipeline evaluate` with the graph."
+        )
+        log.warning(warning)
+        report["warnings"].append(warning)
     return evaluated
 
 

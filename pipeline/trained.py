@@ -76,8 +76,11 @@ class Run:
             session = self._current_session()
             learner = self._evaluation.learner
             examples = learner.examples([asked], self._preparation.in_memory(session, [asked]))
-            answer = Answer.of(asked, *answer_one(learner, examples))
-        return replace(answer, notes=[*answer.notes, _GRAPH_CHANGED]) if self._differs(session) else answer
+            prediction, why = answer_one(learner, examples)
+            why = self._task.complete(session, self.recipe, learner, [asked], [prediction]).get(0, why)
+        answer = Answer.of(asked, prediction, why)
+        notes = [*answer.notes, *learner.notes(), *([_GRAPH_CHANGED] if self._differs(session) else [])]
+        return replace(answer, notes=notes)
 
     def warm_up(self) -> None:
         """Before many questions: take the training entities' embeddings from the cache, if it has them."""
@@ -105,7 +108,8 @@ class Run:
                 log.warning(_GRAPH_CHANGED)
                 report["warnings"].append(_GRAPH_CHANGED)
             evaluated = {
-                split: self._evaluation.evaluate(each, pruned[split]) for split, each in splits.items()
+                split: self._evaluation.evaluate(each, pruned[split], session)
+                for split, each in splits.items()
             }
         experiment = experiment_of(self.report, self.recipe)
         content = {split: full_digest(questions) for split, questions in splits.items()}

@@ -5,7 +5,7 @@ from pipeline.recipes.schema import Recipe
 from pipeline.tasks.base import Task
 
 # The methods of `Task` that import what only the later stages run.
-_LATER = {"retrieve": ("pruner", "learner"), "prune": ("learner",)}
+_LATER = {"retrieve": ("pruner", "learner", "complete"), "prune": ("learner", "complete")}
 
 
 def preparation_code(task: Task, stage: str) -> Code:

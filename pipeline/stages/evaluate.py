@@ -11,7 +11,9 @@ from pipeline import ranks
 from pipeline.answers import Answer
 from pipeline.cache import Output, digest, file_digest, files_in
 from pipeline.datasets.questions import Question, full_digest
+from pipeline.errors import PipelineError
 from pipeline.recipes.schema import Recipe
+from pipeline.session import GraphSession
 from pipeline.stages.code import model_code
 from pipeline.tasks.base import Learner, Task
 
@@ -39,42 +41,61 @@ class Evaluation:
 
         return load_learner(self._task, self._recipe, self._model_folder)
 
-    def evaluate(self, questions: Sequence[Question], pruned: Output, known: Path | None = None) -> Output:
+    def evaluate(
+        self,
+        questions: Sequence[Question],
+        pruned: Output,
+        graph: GraphSession | None,
+        known: Path | None = None,
+    ) -> Output:
         """The summary has `metrics`, `intervals`, `slices`, `calibration`, `coverage` and `examples`.
 
+        `graph` is the one that `pruned` was read from, if it is at hand; long answers are completed from it.
         `known` is a JSON list of this model's predictions for these questions, if training has made them.
         """
         inputs = {"model": self._model_key, "pruned": pruned.key, "questions": full_digest(questions)}
         inputs["code"] = digest(model_code(self._task, self._recipe))
+        inputs["graph"] = graph.fingerprint if graph else ""
         return ranks.cached_together(
-            "evaluate", inputs, lambda out: self._build(out, questions, pruned, known)
+            "evaluate", inputs, lambda out: self._build(out, questions, pruned, graph, known)
         )
 
     def _build(
-        self, folder: Path | None, questions: Sequence[Question], pruned: Output, known: Path | None
+        self,
+        folder: Path | None,
+        questions: Sequence[Question],
+        pruned: Output,
+        graph: GraphSession | None,
+        known: Path | None,
     ) -> dict[str, Any]:
         from pipeline.report.statistics import summarise
         from pipeline.shards import read_tables
         from pipeline.training.inference import explain, score_all
 
         tables = read_tables(pruned.folder)
-        examples = self.learner.examples([question.without_answers() for question in questions], tables)
+        blind = [question.without_answers() for question in questions]
+        examples = self.learner.examples(blind, tables)
         if known:
             predictions = json.loads(known.read_bytes())
         else:
             predictions = self.learner.predict(examples, score_all(self.learner, examples, len(questions)))
         if folder is None:
             return {}
+        completed = self._task.complete(graph, self._recipe, self.learner, blind, predictions)
+        if completed and graph and not graph.is_current():
+            raise PipelineError("The graph was edited during evaluation. Run the command again.")
         records = [self._record(*pair) for pair in zip(questions, predictions, strict=True)]
         with (folder / PREDICTIONS).open("w", encoding="utf-8") as file:
             file.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
         explained = []
         for row in self._rows_to_explain(records):
-            why = explain(self.learner, examples, row, predictions[row]).brief()
+            why = (completed.get(row) or explain(self.learner, examples, row, predictions[row])).brief()
             explained.append(
                 records[row] | {"explanation": asdict(Answer.of(questions[row], predictions[row], why))}
             )
         coverage = {"questions": len(questions)} | self._task.coverage(questions, tables)
+        if cut := sum("is_cut" in record or "is_cut" in record.get("linked", ()) for record in records):
+            coverage["answers_cut_short"] = cut
         return summarise(records) | {"coverage": coverage, "examples": explained}
 
     def _record(self, question: Question, prediction: dict[str, Any]) -> dict[str, Any]:

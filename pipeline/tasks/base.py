@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 Examples = TypeVar("Examples")
 Batch = TypeVar("Batch")
 # JSON fields for one question. `prediction` is its choice's label or a list of names, and `probabilities`
-# maps labels or names to numbers.
+# maps labels or names to numbers. `notes`, if there, are for the reader of the answer.
 Prediction = dict[str, Any]
 
 
@@ -73,6 +73,20 @@ class Task(ABC):
     @abstractmethod
     def learner(self) -> type["Learner[Any, Any]"]: ...
 
+    def complete(
+        self,
+        graph: "GraphSession | None",
+        recipe: Recipe,
+        learner: "Learner[Any, Any]",
+        questions: Sequence[Question],
+        predictions: list[Prediction],
+    ) -> dict[int, Explanation]:
+        """In place: make whole the answers that a cap cut short, or mark them if there is no graph to read.
+
+        Returns the explanations of the predictions that changed, by their index.
+        """
+        return {}
+
     @abstractmethod
     def score(self, question: Question, prediction: Prediction) -> dict[str, float]:
         """Numbers from 0 to 1, whose means over questions are the metrics."""
@@ -102,6 +116,10 @@ class Learner(ABC, Generic[Examples, Batch]):
     @abstractmethod
     def describe(self, folder: Path) -> None:
         """Save all that is needed to rebuild the model, apart from its `state_dict`."""
+
+    def notes(self) -> list[str]:
+        """What `ask` says of faults in this model's weights."""
+        return []
 
     @abstractmethod
     def examples(self, questions: Sequence[Question], pruned: "Tables") -> Examples: ...

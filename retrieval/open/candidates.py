@@ -3,7 +3,7 @@
 import math
 import re
 import threading
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -21,6 +21,8 @@ TYPES_A_NODE = 3
 _NO_VALUE = "freebase.valuenotation.has_no_value"
 NONE = -1
 _BLOCKS_AT_ONCE = 3
+# Of a path that is read whole.
+MAX_PATH_FACTS = 20_000
 
 # A relation's code, whether the other ends are CVTs, and their ids.
 _Edges = list[tuple[int, bool, list[int]]]
@@ -39,6 +41,8 @@ class CandidateRules:
     most_facts: int
     # A regular expression for the relations that lead to no answer.
     skipped_relations: str
+    # Whether a second hop may lead back to the topic.
+    returns_to_topic: bool = True
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,7 @@ class Candidates:
     # [paths, 2]: each hop's relation, twice its place in the catalogue plus 1 if followed backwards, or NONE.
     paths: np.ndarray
     facts: np.ndarray  # [facts, 3]: path, middle node or NONE, candidate node; sorted by path
+    is_capped: np.ndarray  # [paths]: whether a cap may have left facts of the path out
 
 
 class _Details(NamedTuple):
@@ -73,6 +78,8 @@ class _Walk(NamedTuple):
     facts: list[tuple[int, int, int | None, int]]
     # The middle nodes. A CVT has its fields, as (relation code, id); any other has None.
     middles: dict[int, list[tuple[int, int]] | None]
+    # The paths whose second hop met its cap.
+    capped: set[tuple[int, int]]
 
 
 class CandidateSource:
@@ -108,6 +115,43 @@ class CandidateSource:
                     yield queued.popleft().result()
             yield from (future.result() for future in queued)
 
+    def fetch_whole(self, topic: int, paths: Sequence[Sequence[int]]) -> tuple[Candidates, int]:
+        """The facts on these paths, past every cap but `MAX_PATH_FACTS`, with what else is on their middle
+        nodes. Also how many names that limit left out."""
+        first_hops: _Edges = []
+        second_hops: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+        entries: dict[tuple[int, bool, int], None] = {}
+        left_out = 0
+        with self._turn:
+            for first, second in paths:
+                facts, unread = self._read(
+                    "whole_path",
+                    topic=topic,
+                    first=self._hop(first),
+                    second=self._hop(second),
+                    only_cvts=second != NONE and self._second_hop == "cvt",
+                    limit=MAX_PATH_FACTS,
+                )
+                left_out += unread
+                if second == NONE:
+                    first_hops.append((first, False, [end for *_, end in facts]))
+                    continue
+                for middle, is_cvt, end in facts:
+                    entries[first, is_cvt, middle] = None
+                    second_hops[middle][second].append(end)
+            beyond = {}
+            for middle, (name, edges) in zip(second_hops, self._second_edges(list(second_hops)), strict=True):
+                whole = [
+                    (code, False, list(dict.fromkeys(ends))) for code, ends in second_hops[middle].items()
+                ]
+                others = [group for group in edges if group[0] not in second_hops[middle]]
+                beyond[middle] = name, sorted(whole + others, key=_outgoing_first)
+            walk = self._walk(topic, first_hops, list(entries), beyond)
+            return self._assemble(walk, beyond, self._details_of([walk]), len(walk.facts)), left_out
+
+    def _hop(self, code: int) -> tuple[str, bool] | None:
+        return None if code == NONE else (self._catalogue.relations[code >> 1], not code & 1)
+
     def _read(self, query: str, **parameters: Any) -> Any:
         """The caches are for one thread at a time, which gives up its turn only to wait for Neo4j."""
         self._turn.release()
@@ -118,13 +162,23 @@ class CandidateSource:
 
     def _fetch_block(self, topics: Sequence[int]) -> list[Candidates]:
         around = [edges for _, edges in self._first_edges(topics)]
-        entries = [self._entries(topic, edges) for topic, edges in zip(topics, around, strict=True)]
+        offered = [self._entries(topic, edges) for topic, edges in zip(topics, around, strict=True)]
+        entries = [found[: self._rules.most_middles] for found in offered]
         middles = list({middle for found in entries for _, _, middle in found})
         beyond = dict(zip(middles, self._second_edges(middles), strict=True))
         walks = [self._walk(*parts, beyond) for parts in zip(topics, around, entries, strict=True)]
+        details = self._details_of(walks)
+        block = [self._assemble(walk, beyond, details, self._rules.most_facts) for walk in walks]
+        for candidates, edges, found in zip(block, around, offered, strict=True):
+            first, second = candidates.paths.T
+            full = [code for code, _, others in edges if len(others) == self._rules.first_hop_cap]
+            unopened = list({code for code, _, _ in found[self._rules.most_middles :]})
+            candidates.is_capped[np.isin(first, full) | (np.isin(first, unopened) & (second != NONE))] = True
+        return block
+
+    def _details_of(self, walks: Sequence[_Walk]) -> dict[int, _Details]:
         named = list({node for walk in walks for node in _named_nodes(walk)})
-        details = dict(zip(named, self._details(named), strict=True))
-        return [self._assemble(walk, beyond, details) for walk in walks]
+        return dict(zip(named, self._details(named), strict=True))
 
     def _entries(self, topic: int, edges: _Edges) -> list[tuple[int, bool, int]]:
         """The first hops that go on. Freebase stores most edges both ways, so a CVT is entered only once."""
@@ -135,21 +189,32 @@ class CandidateSource:
                 new = [other for other in others if other not in entered and other != topic]
                 entries += [(rank, code, is_cvt, other) for rank, other in enumerate(new)]
                 entered.update(new if is_cvt else ())
-        return [entry[1:] for entry in sorted(entries)[: self._rules.most_middles]]
+        return [entry[1:] for entry in sorted(entries)]
 
     def _walk(
         self, topic: int, edges: _Edges, entries: list[tuple[int, bool, int]], beyond: dict[int, _Node]
     ) -> _Walk:
-        walk = _Walk(topic, [], {})
+        walk = _Walk(topic, [], {}, set())
         walk.facts.extend(
             (code, NONE, None, end) for code, is_cvt, ends in edges if not is_cvt for end in ends
         )
         for first, through_cvt, middle in entries:
             fields, reached = [], set()
-            for second, is_cvt, ends in beyond[middle][1]:
+            onward = beyond[middle][1]
+            # A CVT's field for the topic is only the first hop again, unless the topic has two roles in it.
+            returns = self._rules.returns_to_topic and (
+                not through_cvt or sum(not code & 1 and topic in ends for code, _, ends in onward) > 1
+            )
+            for second, is_cvt, ends in onward:
                 backwards = second & 1
+                if len(ends) == self._rules.second_hop_cap:
+                    walk.capped.add((first, second))
                 for end in ends:
-                    if is_cvt or end == topic or (through_cvt and backwards and end in reached):
+                    if (
+                        is_cvt
+                        or (end == topic and not returns)
+                        or (through_cvt and backwards and end in reached)
+                    ):
                         continue
                     if not backwards:
                         fields.append((second, end))
@@ -160,7 +225,9 @@ class CandidateSource:
                 walk.middles[middle] = fields if through_cvt else None
         return walk
 
-    def _assemble(self, walk: _Walk, beyond: dict[int, _Node], details: dict[int, _Details]) -> Candidates:
+    def _assemble(
+        self, walk: _Walk, beyond: dict[int, _Node], details: dict[int, _Details], most_facts: int
+    ) -> Candidates:
         places = {node: place for place, node in enumerate([walk.topic, *walk.middles])}
         rows = [
             (first, second, NONE if middle is None else places[middle], places.setdefault(end, len(places)))
@@ -170,7 +237,10 @@ class CandidateSource:
         facts = facts[np.lexsort((facts[:, 1], facts[:, 0]))]
         opens_path = np.diff(facts[:, :2], axis=0, prepend=NONE - 1).any(axis=1)
         path = opens_path.cumsum(dtype=np.int32) - 1
-        kept = np.sort(np.argsort(rank_in_group(path), kind="stable")[: self._rules.most_facts])
+        kept = np.sort(np.argsort(rank_in_group(path), kind="stable")[:most_facts])
+        paths = facts[opens_path, :2]
+        is_capped = np.array([tuple(hops) in walk.capped for hops in paths.tolist()], bool)
+        is_capped[np.delete(path, kept)] = True
         nodes = [
             details[node]
             if (fields := walk.middles.get(node)) is None
@@ -183,8 +253,9 @@ class CandidateSource:
             middle_names=[nodes[0].name, *(beyond[middle][0] for middle in walk.middles)],
             types=np.array([node.types for node in nodes], np.int32),
             periods=np.array([node.period for node in nodes], np.float32),
-            paths=facts[opens_path, :2],
+            paths=paths,
             facts=np.column_stack([path, facts[:, 2:]])[kept],
+            is_capped=is_capped.view(np.uint8),
         )
 
     def _describe_cvt(self, fields: list[tuple[int, int]], details: dict[int, _Details]) -> _Details:
@@ -204,8 +275,7 @@ class CandidateSource:
     def _edge_cache(self, codes: dict[str, int], cap: int) -> NodeCache[_Node]:
         def fetch(ids: list[int]) -> Iterator[tuple[int, _Node]]:
             for node, name, groups in self._read("capped_edges", ids=ids, codes=codes, cap=cap):
-                # Outgoing edges first.
-                yield node, (name, sorted(groups, key=lambda group: (group[0] & 1, group)))
+                yield node, (name, sorted(groups, key=_outgoing_first))
 
         return NodeCache(fetch, lambda node: sum(200 + 40 * len(others) for _, _, others in node[1]))
 
@@ -224,6 +294,10 @@ class CandidateSource:
 def rank_in_group(group: np.ndarray) -> np.ndarray:
     """Each item's place among those of its group. `group` is sorted."""
     return np.arange(len(group)) - np.searchsorted(group, group)
+
+
+def _outgoing_first(group: tuple[int, bool, list[int]]) -> tuple[int, int, bool]:
+    return group[0] & 1, group[0], group[1]
 
 
 def _named_nodes(walk: _Walk) -> Iterator[int]:

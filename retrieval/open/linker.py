@@ -1,111 +1,187 @@
 """Finds the topic of a bare question. It reads names and types, and never how many edges a node has."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from itertools import pairwise
-from typing import NamedTuple, Self
+from itertools import islice, pairwise
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
+from rapidfuzz import fuzz
 
+from retrieval.open.grounding import Grounded, Grounding
+from retrieval.open.mentions import allowed_edits, find_whole, linker_words, word_edits
 from retrieval.open.name_index import Name, NameIndex, initials_key, prefix_key
-from retrieval.open.wording import FUNCTION_WORDS, SHARED_PREFIX, lower_words, singular
+from retrieval.open.usage import Labeled, Usage
+from retrieval.open.wording import FUNCTION_WORDS, SHARED_PREFIX, lower_words
 
 SHORTLIST = 30
 # A word that is in more names than this finds none of them alone.
 _COMMONEST_WORD = 20_000
 _FOLDS = 5
-_FEATURES, _HIDDEN = 23, 32
+_FEATURES, _HIDDEN, _NETWORKS = 28, 32, 4
 # With fewer training questions than this, the shortlist's own order stands.
 _LEAST_TO_LEARN_FROM = 50
+# A given name that many nodes share gives this many topics.
+_MOST_NAMESAKES = 8
+_NEAREST_NAMES = 5
+# Each search for another spelling reads the graph's vocabulary.
+_MAX_MISSPELT_WORDS = 8
 
 
 class Link(NamedTuple):
     entity: int
     name: str
     probability: float
+    # Says how the question was read, unless it has the name as the graph does.
+    note: str = ""
 
 
-class _Usage:
-    """How the training questions' words go with their topics."""
-
-    def __init__(self, index: NameIndex, examples: Sequence[tuple[list[str], int]]) -> None:
-        self.questions = len(examples)
-        self.seen: Counter[str] = Counter()
-        self.in_topic: Counter[str] = Counter()
-        self.topics_of: dict[str, Counter[int]] = defaultdict(Counter)
-        self.types_of: dict[str, Counter[int]] = defaultdict(Counter)
-        rows = np.array([row for _, row in examples], np.int64)
-        self.topics = Counter(rows.tolist())
-        self.types = np.bincount(index.type_codes[rows], minlength=len(index.type_sizes))
-        for (words, row), name in zip(examples, index.names(rows), strict=True):
-            beginnings = {singular(word)[:SHARED_PREFIX] for word in name.words.split()}
-            for word in set(words):
-                self.seen[word] += 1
-                self.in_topic[word] += word[:SHARED_PREFIX] in beginnings
-                self.topics_of[word][row] += 1
-                self.types_of[word][int(index.type_codes[row])] += 1
-
-    def topicality(self, word: str) -> float:
-        """How likely `word` is to be part of the topic's name. A new word most likely is."""
-        return (self.in_topic[word] + 0.8) / (self.seen[word] + 1)
+class Linking(NamedTuple):
+    # The best first.
+    links: list[Link]
+    # Why there are none.
+    refusal: str = ""
+    # All the names that the question spells out, each with a note if it does so with a slip.
+    named: tuple[tuple[str, str], ...] = ()
+    # The question without those slips; empty if it has none.
+    respelt: str = ""
 
 
 class TopicLinker:
     """Shortlists names by the words that they share with the question; a small network reorders them."""
 
-    def __init__(self, index: NameIndex, examples: list[list[str]], weights: dict[str, list]) -> None:
-        """`weights` are those that `fit` found for the same `examples`, or empty."""
-        self._index, self.weights = index, weights
-        self._known = [(_words(text), row) for text, topic in examples for row in index.rows_named(topic)[:1]]
-        self._usage = _Usage(index, self._known)
-        self._layers = [
-            np.array(weights[name], np.float32) for name in ("hidden", "bias", "output") if weights
-        ]
+    def __init__(self, index: NameIndex, state: dict[str, Any]) -> None:
+        """`state` is the JSON that `fit` made, perhaps on another graph. It holds no question."""
+        self._index, self.state = index, state
+        self._usage = Usage(index, state["usage"])
+        self._layers = [np.array(values, np.float32) for values in state["weights"]]
 
     @classmethod
     def fit(cls, index: NameIndex, examples: list[list[str]]) -> Self:
-        """`examples` are training questions, each with its topic's name."""
-        known = cls(index, examples, {})._known
+        """`examples` are training questions, each with its topic's name or with an empty one."""
+        untrained = Usage(index, Usage.count(index, []))
+        labeled, known = [], []
+        for text, topic in examples:
+            words = _words(text)
+            if not topic:
+                guess = _shortlist(index, untrained, words)[0][:1]
+                labeled.append(Labeled.of(words, guess[0].words if guess else "", None))
+            for name in index.names(index.rows_named(topic)[:1] if topic else []):
+                known.append((len(labeled), words, name.entity))
+                labeled.append(Labeled.of(words, name.words, name.row))
         shortlists, targets = [], []
-        for fold in range(_FOLDS):
+        for fold in range(_FOLDS if len(known) >= _LEAST_TO_LEARN_FROM else 0):
             # A question's own topic must not count as seen before.
-            usage = _Usage(index, [example for place, example in enumerate(known) if place % _FOLDS != fold])
-            for words, row in known[fold::_FOLDS]:
+            others = [question for place, question in enumerate(labeled) if place % _FOLDS != fold]
+            usage = Usage(index, Usage.count(index, others))
+            for _, words, entity in (question for question in known if question[0] % _FOLDS == fold):
                 names, features = _shortlist(index, usage, words)
-                entities, topic = [name.entity for name in names], index.names([row])[0].entity
-                if topic in entities:
+                if entity in (entities := [name.entity for name in names]):
                     shortlists.append(features)
-                    targets.append(entities.index(topic))
-        return cls(
-            index, examples, _learn(shortlists, targets) if len(targets) >= _LEAST_TO_LEARN_FROM else {}
-        )
+                    targets.append(entities.index(entity))
+        weights = _learn(shortlists, targets) if len(targets) >= _LEAST_TO_LEARN_FROM else []
+        return cls(index, {"usage": Usage.count(index, labeled), "weights": weights})
 
-    def link(self, question: str) -> list[Link]:
-        """The likely topics, best first. Empty if the question shares no word with any name."""
-        names, features = _shortlist(self._index, self._usage, _words(question))
+    def link(self, question: str) -> Linking:
+        """The likely topics. There are none if the question names what the graph lacks, or is ambiguous."""
+        text = Grounding(self._index, self._usage, question)
+        likely = [Grounded(name, chance, text.locate(name)) for name, chance in self._ranked(text.words)]
+        mentioned = text.mentioned(likely)
+        if unknown := text.unknown_name(likely, mentioned):
+            return Linking([], self._lacks(text.phrase(unknown)))
+        total, links = sum(each.probability for each in mentioned), dict[int, Link]()
+        for each in mentioned:
+            name, probability, mention = each
+            note = ""
+            if mention and mention.kind != "exact":
+                phrase, rivals = text.phrase(mention.span), text.rivals(each, mentioned)
+                if rivals and self._usage.names_in_full:
+                    if links:
+                        continue
+                    return Linking([], _fits_several(phrase, [name.name, *rivals]))
+                note = _read_as(phrase, name.name)
+                note += f" It also fits {_listed(rivals)}." if rivals else ""
+            elif not mention:
+                note = f"The question was taken to be about {name.name}."
+            links.setdefault(name.entity, Link(name.entity, name.name, probability / total, note))
+        names = text.names_in_full(mentioned)
+        named = tuple((name, _read_as(text.phrase(at.span), name) if at.edits else "") for name, at in names)
+        respelt = text.respelt(names) if any(note for _, note in named) else ""
+        return Linking(list(links.values()), "", named, respelt)
+
+    def look_up(self, topics: tuple[str, ...]) -> Linking:
+        """The nodes of the first of these names that the graph has, or else has with a slip."""
+        rows, note = next(filter(None, map(self._index.rows_named, topics)), []), ""
+        for topic in () if rows else topics:
+            words = _words(topic)
+            near: dict[int, dict[str, str]] = {}
+            for name, _ in self._ranked(words):
+                found = find_whole(words, _words(name.words))
+                if found and found.end - found.start >= len(words) - (words[0] == "the"):
+                    near.setdefault(found.edits, {}).setdefault(name.words, name.name)
+            if near:
+                closest, *rivals = near[min(near)].values()
+                if rivals:
+                    return Linking([], _fits_several(topic, [closest, *rivals]))
+                rows, note = self._index.rows_named(closest), _read_as(topic, closest)
+                break
+        links = {name.entity: Link(name.entity, name.name, 1.0, note) for name in self._index.names(rows)}
+        return Linking(list(links.values())[:_MOST_NAMESAKES], "" if links else self._lacks(topics[0]))
+
+    def _ranked(self, words: list[str]) -> list[tuple[Name, float]]:
+        names, features = _shortlist(self._index, self._usage, words)
         if not names:
             return []
         scores = 5 * features[:, 0]
         if self._layers:
             hidden, bias, output = self._layers
             scores = scores + np.tanh(features @ hidden + bias) @ output
-        odds = np.exp(scores - scores.max())
-        links: dict[int, Link] = {}
-        for place in np.argsort(-odds, kind="stable"):
-            name = names[place]
-            links.setdefault(name.entity, Link(name.entity, name.name, float(odds[place] / odds.sum())))
-        return list(links.values())
+        odds = np.exp(scores.astype(float) - scores.max())
+        return [(names[place], float(odds[place] / odds.sum())) for place in np.argsort(-odds, kind="stable")]
+
+    def _lacks(self, phrase: str) -> str:
+        words = _words(phrase)
+        near = [
+            other
+            for word in words[:_MAX_MISSPELT_WORDS]
+            for other in self._index.nearest_words(word, len(word) // 2, _NEAREST_NAMES)
+        ]
+        names = {name.name: name.words for name, _ in (*self._ranked(words), *self._ranked(near))}
+        nearest = sorted(names, key=lambda name: -fuzz.ratio(names[name], " ".join(words)))
+        refusal = f'The graph has no entity named "{phrase}", so there is no answer.'
+        return f"{refusal} Nearest names: {_listed(nearest)}." if nearest else refusal
 
 
-def _words(question: str) -> list[str]:
-    return [singular(word) if word not in FUNCTION_WORDS else word for word in lower_words(question)]
+def _read_as(phrase: str, name: str) -> str:
+    return f'"{phrase}" was read as {name}.'
 
 
-def _shortlist(index: NameIndex, usage: _Usage, words: list[str]) -> tuple[list[Name], np.ndarray]:
+def _fits_several(phrase: str, names: list[str]) -> str:
+    return f'"{phrase}" fits several names, so there is no answer. Which is meant: {_listed(names)}?'
+
+
+def _listed(names: list[str]) -> str:
+    return "; ".join(names[:_NEAREST_NAMES])
+
+
+def _words(text: str) -> list[str]:
+    return linker_words(lower_words(text))
+
+
+def _respelt(index: NameIndex, usage: Usage, words: list[str]) -> dict[str, list[str]]:
+    """For the words that neither a name nor a training question has, the names' words that are near."""
+    new = (word for word in dict.fromkeys(words) if len(word) > 3 and word.isalpha() and not usage.seen(word))
+    unknown = (word for word in new if word not in FUNCTION_WORDS and not index.containing(word)[0].size)
+    return {
+        word: index.nearest_words(word, max(1, allowed_edits(len(word) + 1)), 3)
+        for word in islice(unknown, _MAX_MISSPELT_WORDS)
+    }
+
+
+def _shortlist(index: NameIndex, usage: Usage, words: list[str]) -> tuple[list[Name], np.ndarray]:
     """The best names by a fixed score, which is also their first feature."""
-    rows, matches = _matches(index, usage, words)
+    respelt = _respelt(index, usage, words)
+    rows, matches = _matches(index, usage, [*words, *(near for found in respelt.values() for near in found)])
     types = index.type_codes[rows]
     popular_type = np.log(
         (usage.types[types] + 0.3) / (index.type_sizes[types] + 100) * len(index) / (usage.questions + 1)
@@ -115,8 +191,8 @@ def _shortlist(index: NameIndex, usage: _Usage, words: list[str]) -> tuple[list[
     best = np.argsort(-scores, kind="stable")[:SHORTLIST]
     names = index.names(rows[best])
     spelled = [
-        _spelling_features(usage, words, name) + _habit_features(usage, words, name, row, kind)
-        for name, row, kind in zip(names, rows[best].tolist(), types[best].tolist(), strict=True)
+        _spelling_features(usage, words, respelt, name) + _habit_features(usage, words, name, kind)
+        for name, kind in zip(names, types[best].tolist(), strict=True)
     ]
     features = np.column_stack(
         [scores[best] / 5, matches[best], popular_type[best] / 2, spelled] if names else [[]]
@@ -124,7 +200,7 @@ def _shortlist(index: NameIndex, usage: _Usage, words: list[str]) -> tuple[list[
     return names, features.astype(np.float32)
 
 
-def _matches(index: NameIndex, usage: _Usage, words: list[str]) -> tuple[np.ndarray, np.ndarray]:
+def _matches(index: NameIndex, usage: Usage, words: list[str]) -> tuple[np.ndarray, np.ndarray]:
     """The rows that any word leads to, and for each [whole words, prefixes, initials, share of the name
     covered, learnt aliases, the same by topicality, share of the question covered]."""
     hits: list[tuple[np.ndarray, int, np.ndarray | float]] = [(np.empty(0, np.int64), 0, 0.0)]
@@ -145,9 +221,9 @@ def _matches(index: NameIndex, usage: _Usage, words: list[str]) -> tuple[np.ndar
         for (rows, shares), column, value, worth in ways:
             if len(rows) <= _COMMONEST_WORD:
                 hits += [(rows, column, value), (rows, 3, shares * worth)]
-        if word in usage.topics_of:
-            rows, counts = np.array(list(usage.topics_of[word].items())).T
-            often = counts / (usage.seen[word] + 1)
+        if topics := usage.topics_of(word):
+            rows, counts = np.array(list(topics.items())).T
+            often = counts / (usage.seen(word) + 1)
             rows, often = rows[often > 0.1], often[often > 0.1]
             hits += [(rows, 4, often), (rows, 5, often * topicality)]
     distinct = np.unique(np.concatenate([rows for rows, _, _ in hits]))
@@ -158,8 +234,12 @@ def _matches(index: NameIndex, usage: _Usage, words: list[str]) -> tuple[np.ndar
     return distinct, matches
 
 
-def _spelling_features(usage: _Usage, words: list[str], name: Name) -> list[float]:
+def _spelling_features(
+    usage: Usage, words: list[str], respelt: dict[str, list[str]], name: Name
+) -> list[float]:
     name_words = _words(name.words) or [""]
+    if respelt:
+        words = [next((near for near in respelt.get(word, ()) if near in name_words), word) for word in words]
     content = [word for word in name_words if word not in FUNCTION_WORDS] or name_words
     shared = [word for word in content if word in words]
     text, letters, name_letters = f" {' '.join(words)} ", "".join(words), "".join(name_words)
@@ -174,19 +254,36 @@ def _spelling_features(usage: _Usage, words: list[str], name: Name) -> list[floa
         max(map(usage.topicality, shared), default=0),
         sum(trigrams) / max(len(trigrams), 1),
         min(map(words.index, shared), default=0) / len(words),
+        *_context_features(usage, words, shared, content),
     ]
 
 
-def _habit_features(usage: _Usage, words: list[str], name: Name, row: int, kind: int) -> list[float]:
+def _context_features(usage: Usage, words: list[str], shared: list[str], content: list[str]) -> list[float]:
+    """Whether the words that a name shares with the question stand together, and apart from other names."""
+    if not (places := list(map(words.index, shared))):
+        return [0] * 5
+    first, last = min(places), max(places)
+    before, after = (
+        usage.topicality(words[at]) if 0 <= at < len(words) else 0 for at in (first - 1, last + 1)
+    )
+    in_order = places == sorted(places) and last - first < len(content) + 1
+    missing = [word for word in content if word not in shared]
+    misspelt = any(
+        word_edits(word, other) == 1 for word in missing for other in words[max(first - 1, 0) : last + 2]
+    )
+    return [before, after, in_order, misspelt, usage.could_start_topic(words, first)]
+
+
+def _habit_features(usage: Usage, words: list[str], name: Name, kind: int) -> list[float]:
     """Whether questions, and those worded like this one, tend to be about this name or its type."""
     prior = (usage.types[kind] + 0.3) / (usage.questions + 30)
     affinities = [
-        math.log((usage.types_of[word][kind] / prior + 5) / (usage.seen[word] + 5))
+        math.log((types.get(kind, 0) / prior + 5) / (usage.seen(word) + 5))
         for word in words
-        if word in usage.types_of and word not in name.words
+        if (types := usage.types_of(word)) and word not in name.words
     ] or [0]
     return [
-        math.log1p(usage.topics[row]),
+        math.log1p(usage.topics[name.row]),
         sum(affinities) / 3,
         max(affinities) / 2,
         math.log(prior) / 4,
@@ -194,23 +291,30 @@ def _habit_features(usage: _Usage, words: list[str], name: Name, row: int, kind:
     ]
 
 
-def _learn(shortlists: list[np.ndarray], targets: list[int]) -> dict[str, list]:
-    """A correction to the fixed score, by softmax over each shortlist."""
+def _learn(shortlists: list[np.ndarray], targets: list[int]) -> list[list]:
+    """A correction to the fixed score, by softmax over each shortlist: the mean of a few small networks."""
     features = torch.nn.utils.rnn.pad_sequence(
         [torch.from_numpy(rows) for rows in shortlists], batch_first=True
     )
     absent = torch.arange(features.size(1)) >= torch.tensor([len(rows) for rows in shortlists]).unsqueeze(1)
-    generator = torch.Generator().manual_seed(0)
-    weights = {
-        "hidden": torch.randn(_FEATURES, _HIDDEN, generator=generator) * 0.1,
-        "bias": torch.zeros(_HIDDEN),
-        "output": torch.randn(_HIDDEN, generator=generator) * 0.1,
-    }
-    hidden, bias, output = (weight.requires_grad_() for weight in weights.values())
-    optimizer = torch.optim.AdamW([hidden, bias, output], lr=0.03, weight_decay=0.1)
-    for _ in range(120):
-        scores = 5 * features[..., 0] + torch.tanh(features @ hidden + bias) @ output
-        optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(scores.masked_fill(absent, -1e4), torch.tensor(targets)).backward()
-        optimizer.step()
-    return {name: weight.tolist() for name, weight in weights.items()}
+    generator, right = torch.Generator().manual_seed(0), torch.tensor(targets)
+
+    def train() -> tuple[torch.Tensor, ...]:
+        hidden, output = (
+            torch.randn(shape, generator=generator) * 0.1 for shape in [(_FEATURES, _HIDDEN), (_HIDDEN,)]
+        )
+        bias = torch.zeros(_HIDDEN)
+        optimizer = torch.optim.AdamW(
+            [w.requires_grad_() for w in (hidden, bias, output)], lr=0.03, weight_decay=0.1
+        )
+        for _ in range(120):
+            scores = 5 * features[..., 0] + torch.tanh(features @ hidden + bias) @ output
+            optimizer.zero_grad()
+            torch.nn.functional.cross_entropy(scores.masked_fill(absent, -1e4), right).backward()
+            optimizer.step()
+        return hidden, bias, output / _NETWORKS
+
+    # Side by side, they are one wider network.
+    return [
+        torch.cat(layers, -1).tolist() for layers in zip(*(train() for _ in range(_NETWORKS)), strict=True)
+    ]

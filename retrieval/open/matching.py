@@ -1,9 +1,8 @@
 """Holds a topic's candidates against one question, and keeps those that a model will score."""
 
 import functools
-import zlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from retrieval.open.candidates import NONE, Candidates, rank_in_group
 from retrieval.open.catalogue import Catalogue
 from retrieval.open.dates import TIME_FEATURES, Period, time_features, year_in
+from retrieval.open.mentions import find_whole, linker_words
 from retrieval.open.wording import (
     FUNCTION_WORDS,
     TENSE_WORDS,
@@ -19,6 +19,7 @@ from retrieval.open.wording import (
     lower_words,
     relation_phrase,
     stem,
+    text_key,
 )
 
 # One bit of a fact's matches stands for one word.
@@ -26,6 +27,9 @@ MOST_WORDS = 63
 TOPIC_WORD = "entity"
 MATCHED_PARTS = ("context", "name", "type", "path")
 FEATURES = 25
+# Among them: the `TIME_FEATURES`, then whether the fact meets the question's time and whether it misses it.
+TIMES = slice(7, 7 + len(TIME_FEATURES))
+ON_TIME = slice(TIMES.stop, TIMES.stop + 2)
 
 
 @dataclass(frozen=True)
@@ -36,9 +40,10 @@ class Example:
     topic_word: int  # its place, or NONE
     topic_types: np.ndarray  # [TYPES_A_NODE]
     paths: np.ndarray  # [paths, 2], as in `Candidates`
+    is_capped: np.ndarray  # [paths]
     # Candidates that share a name are one answer.
     answers: list[str]
-    answer_keys: np.ndarray  # [answers], see `answer_key`
+    answer_keys: np.ndarray  # [answers], see `text_key`
     answer_types: np.ndarray  # [answers, TYPES_A_NODE]
     facts: np.ndarray  # [facts, 3]: path, middle, answer
     entities: np.ndarray  # [facts]: the candidate's id
@@ -47,12 +52,6 @@ class Example:
     # Middle 0 is the topic, and stands for none.
     middle_ids: np.ndarray
     middle_names: list[str]
-
-
-def answer_key(name: str) -> int:
-    """The same for names that differ only in case."""
-    text = name.strip().lower().encode()
-    return (zlib.crc32(text) << 31) ^ zlib.adler32(text)
 
 
 class _Texts:
@@ -88,9 +87,15 @@ class Matcher:
         topic = _Topic(candidates)
         return [self._example(topic, lower_words(question)) for question in questions]
 
-    def _example(self, topic: "_Topic", words: list[str]) -> Example:
+    def on_paths(self, candidates: Candidates, question: str, paths: Sequence[Sequence[int]]) -> Example:
+        """With all the facts of these paths, and no others."""
+        is_wanted = (candidates.paths[:, None] == np.array(paths)).all(axis=2).any(axis=1)
+        kept = np.flatnonzero(is_wanted[candidates.facts[:, 0]])
+        return self._example(_Topic(candidates), lower_words(question), kept)
+
+    def _example(self, topic: "_Topic", words: list[str], kept: np.ndarray | None = None) -> Example:
         candidates = topic.candidates
-        mention = find_mention(words, candidates.names[0])
+        mention = _topic_mention(words, candidates.names[0])
         if mention.stop:
             words[mention] = [TOPIC_WORD]
         words = words[:MOST_WORDS] or [TOPIC_WORD]
@@ -120,26 +125,33 @@ class Matcher:
             ]
         )
         parts = [
-            context_bits,
+            # This is how a model that reads no names can tell the topic from the other candidates.
+            context_bits | (node == 0).astype(np.int64) << max(topic_word, 0),
             name_bits,
             *(np.bitwise_or.reduce(bits, axis=1) for bits in (type_bits, path_bits)),
         ]
 
-        # On a crowded path, the facts that meet a constraint of the question come first.
-        priority = context_share + name_share + on_time + times[:, 1] / 2
-        order = np.lexsort((-priority, path))
-        kept = np.sort(order[rank_in_group(path) < self._facts_a_path])
+        is_capped = np.zeros_like(candidates.is_capped)
+        if kept is None:
+            # On a crowded path, the facts that meet a constraint of the question come first.
+            priority = context_share + name_share + on_time + times[:, 1] / 2
+            order = np.lexsort((-priority, path))
+            kept = np.sort(order[rank_in_group(path) < self._facts_a_path])
+            is_capped |= candidates.is_capped
+            is_capped[np.delete(path, kept)] = True
+        paths, kept_path = np.unique(path[kept], return_inverse=True)
         keys, first, answer = np.unique(topic.keys[node[kept]], return_index=True, return_inverse=True)
         middles = np.union1d([0], middle[kept].clip(min=0))
         return Example(
             words=words,
             topic_word=topic_word,
             topic_types=candidates.types[0],
-            paths=candidates.paths[: path[-1] + 1],
+            paths=candidates.paths[paths],
+            is_capped=is_capped[paths],
             answers=[candidates.names[place] for place in node[kept][first].tolist()],
             answer_keys=keys,
             answer_types=candidates.types[node[kept][first]],
-            facts=np.column_stack([path[kept], np.searchsorted(middles, middle[kept]), answer]).astype(
+            facts=np.column_stack([kept_path, np.searchsorted(middles, middle[kept]), answer]).astype(
                 np.int32
             ),
             entities=candidates.ids[node[kept]],
@@ -150,13 +162,18 @@ class Matcher:
         )
 
 
+def _topic_mention(words: list[str], name: str) -> slice:
+    whole = find_whole(linker_words(words), linker_words(lower_words(name)))
+    return slice(whole.start, whole.end) if whole and whole.edits else find_mention(words, name)
+
+
 class _Topic:
     """What all questions about one topic share."""
 
     def __init__(self, candidates: Candidates) -> None:
         self.candidates = candidates
         self.names = _Texts(candidates.names)
-        self.keys = np.array([answer_key(name) for name in candidates.names], np.int64)
+        self.keys = np.array([text_key(name) for name in candidates.names], np.int64)
         self._path, self._middle, self._node = candidates.facts.T
         self._two_hops = self._middle != NONE
         # A fact's context and dates hang on its middle node; those of a one-hop fact on the candidate.
@@ -211,5 +228,5 @@ class _Topic:
         return np.column_stack(columns)
 
     def _sum_of_siblings(self, values: np.ndarray) -> np.ndarray:
-        own = values * self._two_hops
+        own = values * (self._two_hops & (self._node != 0))
         return np.bincount(self._pivot, own, minlength=len(self.keys))[self._pivot] - own

@@ -1,7 +1,8 @@
-"""Finds a graph's names by one of their words, by a word's beginning or by their initials."""
+"""Finds a graph's names by one of their words, however spelt, by a word's beginning or by their initials."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cached_property, reduce
 from operator import methodcaller
 from pathlib import Path
 from typing import NamedTuple
@@ -9,14 +10,18 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
 
-from retrieval.open.wording import FUNCTION_WORDS, SHARED_PREFIX, lower_words
+from retrieval.open.wording import FUNCTION_WORDS, SHARED_PREFIX, lower_words, singular, text_key
 
 _FILES = ("names.arrow", "name-words.arrow")
 _as_python = methodcaller("as_py")
 
 
 class Name(NamedTuple):
+    row: int
     entity: int
     type: str
     name: str
@@ -36,6 +41,7 @@ def write_name_index(names: pl.DataFrame, folder: Path) -> None:
     names = names.with_columns(
         letters=pl.col("words").str.replace_all(" ", "", literal=True),
         type_code=pl.col("type").rank("dense").cast(pl.Int32) - 1,
+        name_key=pl.Series(map(text_key, names["name"].to_list()), dtype=pl.Int64),
     ).sort("letters", "is_alias", "entity", "name")
     word, key = pl.col("word"), pl.col("key")
     words = (
@@ -74,17 +80,51 @@ def write_name_index(names: pl.DataFrame, folder: Path) -> None:
 class NameIndex:
     """Memory-mapped. A `row` is one name or alias."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, schema: Iterable[str] = ()) -> None:
+        """`schema` has the graph's relations and types, in words."""
         self._names, self._postings = (_read_columns(folder / file) for file in _FILES)
-        self.type_codes = self._names["type_code"].to_numpy()
+        self.type_codes, self.name_keys = (self._names[name].to_numpy() for name in ("type_code", "name_key"))
         self.type_sizes = np.bincount(self.type_codes)
+        self.schema_words = {singular(word) for phrase in schema for word in lower_words(phrase)}
 
     def __len__(self) -> int:
         return len(self.type_codes)
 
+    @cached_property
+    def type_names(self) -> list[str]:
+        """By their code."""
+        return sorted(pc.unique(self._names["type"]).to_pylist())
+
     def names(self, rows: Sequence[int] | np.ndarray) -> list[Name]:
         places = pa.array(rows, pa.int64())
-        return list(map(Name, *(self._names[field].take(places).to_pylist() for field in Name._fields)))
+        columns = (self._names[field].take(places).to_pylist() for field in Name._fields[1:])
+        return list(map(Name, places.to_pylist(), *columns))
+
+    def rows_keyed(self, keys: Iterable[int]) -> dict[int, int]:
+        """The first row of each `text_key` that a name has."""
+        wanted = pa.array(list(keys), pa.int64())
+        rows = np.flatnonzero(pc.is_in(self._names["name_key"], wanted))[::-1]
+        return dict(zip(self.name_keys[rows].tolist(), rows.tolist(), strict=True))
+
+    def has_name_with(self, words: Sequence[str]) -> bool:
+        return bool(len(reduce(np.intersect1d, (self.containing(word)[0] for word in words))))
+
+    def nearest_words(self, word: str, max_edits: int, count: int) -> list[str]:
+        """Of the words in names, those that the fewest edits turn `word` into."""
+        words, lengths = self._vocabulary
+        first, past = np.searchsorted(lengths, [len(word) - max_edits, len(word) + max_edits + 1])
+        found = process.extract(
+            word, words[first:past], scorer=OSA.distance, score_cutoff=max_edits, limit=count
+        )
+        return [near for near, *_ in found]
+
+    @cached_property
+    def _vocabulary(self) -> tuple[list[str], np.ndarray]:
+        """The words that are all letters, and their lengths, ascending."""
+        words = self._postings["key"].filter(pc.utf8_is_alpha(self._postings["key"]))
+        lengths = pc.utf8_length(words).to_numpy()
+        order = np.argsort(lengths, kind="stable")
+        return words.take(order).to_pylist(), lengths[order]
 
     def containing(self, key: str) -> tuple[np.ndarray, np.ndarray]:
         """The rows that have `key`, and what share of each name it is, rare words counting for more."""

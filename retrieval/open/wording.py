@@ -1,6 +1,7 @@
 """What a question's words say about its topic and about time."""
 
 import functools
+import zlib
 from collections.abc import Sequence
 
 from retrieval.words import split_words
@@ -29,6 +30,12 @@ _STEM_LETTERS = 6
 
 def lower_words(text: str) -> list[str]:
     return split_words(text.casefold())
+
+
+def text_key(text: str) -> int:
+    """A number for `text`, whatever its case. It is the same on every machine."""
+    encoded = text.strip().lower().encode()
+    return (zlib.crc32(encoded) << 31) ^ zlib.adler32(encoded)
 
 
 def singular(word: str) -> str:

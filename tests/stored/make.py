@@ -33,7 +33,9 @@ RUNS = {
     "qagnn": ("choice", {"gnn.width": 16, "gnn.links": True, "relevance.scorer": "masked_lm"}),
     "lm": ("choice", {"model": "lm"}),
     "reader": ("choice", READER | {"train.encoder_learning_rate": 0.01}),
+    "rgcn": ("choice", {"model": "rgcn", "gnn.width": 16}),
     "ranker": ("open", {"ranker.width": 8}),
+    "tanet": ("open", {"model": "tanet", "tanet.width": 8}),
 }
 
 

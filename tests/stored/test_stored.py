@@ -58,6 +58,8 @@ def check_run(folder):
     expected = {choices.get(key, key): value for key, value in first["probabilities"].items()}
     assert answer.probabilities == pytest.approx(expected, abs=2e-3), folder.name
     assert not [note for note in answer.notes if "changed" in note]
+    advises_training = any("Training again would help" in note for note in answer.notes)
+    assert advises_training == (run.report["format"] < 3), folder.name
 
 
 def test_stored_runs_are_compared(stored, cli):

@@ -1,13 +1,20 @@
 """The graph's edges from the topic to each answer."""
 
+from itertools import islice
 from typing import Literal
 
 import numpy as np
 
-from pipeline.answers import Edge, Explanation, Heatmap, Node
+from pipeline.answers import MAX_CHAINS, Edge, Explanation, Heatmap, Node
 from pipeline.tasks.base import Prediction
 from retrieval.open.catalogue import Catalogue
 from retrieval.open.matching import Example
+
+
+def best_facts(fact_scores: np.ndarray, fact_answer: np.ndarray) -> np.ndarray:
+    """Each answer's best fact; the first of equals."""
+    order = np.lexsort((-fact_scores, fact_answer))
+    return order[np.diff(fact_answer[order], prepend=-1) > 0]
 
 
 def explain_example(
@@ -24,16 +31,16 @@ def explain_example(
     places = {name: place for place, name in enumerate(example.answers)}
     highest = max(prediction["probabilities"].values())
     chains = []
-    for name, probability in prediction["probabilities"].items():
-        facts = np.flatnonzero(example.facts[:, 2] == places[name])
-        fact = facts[fact_scores[facts].argmax()]
+    best, answers = best_facts(fact_scores, example.facts[:, 2]), set(prediction["prediction"])
+    for name, probability in islice(prediction["probabilities"].items(), MAX_CHAINS):
+        fact = best[places[name]]
         path, middle, _ = example.facts[fact].tolist()
         weight, entity, middle_id = (
             probability / highest,
             int(example.entities[fact]),
             int(example.middle_ids[middle]),
         )
-        role: Literal["answer", "bridge"] = "answer" if name in prediction["prediction"] else "bridge"
+        role: Literal["answer", "bridge"] = "answer" if name in answers else "bridge"
         if entity not in nodes or (nodes[entity].role, role) == ("bridge", "answer"):
             nodes[entity] = Node(entity, name, role, weight)
         nodes.setdefault(middle_id, Node(middle_id, example.middle_names[middle], "bridge", weight))

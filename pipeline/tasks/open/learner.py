@@ -21,17 +21,32 @@ from pipeline.recipes.schema import Recipe
 from pipeline.shards import Tables
 from pipeline.tasks import model_class
 from pipeline.tasks.base import Learner, Prediction
-from pipeline.tasks.open.explanation import explain_example
-from pipeline.tasks.open.tables import Pruned
+from pipeline.tasks.open import LINKER_FILE
+from pipeline.tasks.open.explanation import best_facts, explain_example
+from pipeline.tasks.open.tables import CAPPED, Pruned
 from retrieval.open.batches import Numbering
 from retrieval.open.catalogue import Catalogue
-from retrieval.open.matching import Example, answer_key
+from retrieval.open.matching import Example
+from retrieval.open.wording import text_key
 
 _MARGINS = np.arange(1, 81) / 20
 _FIT_WEIGHTS = (0.0, 0.1, 0.2, 0.3, 0.5, 0.75, 1.0, 1.5, 2.0)
 _RUNNERS_UP = 5
-# For one question: each of its examples' rows, with a score for each answer.
-Scores = dict[int, np.ndarray]
+_TRAINED_EARLIER = (
+    "An earlier release trained this model. It never answers with the topic itself, it misses time that is "
+    "put in unusual words, and its folder holds training questions as text. Training again would help."
+)
+
+
+class Scored(NamedTuple):
+    """For each answer of an example: its score, and the path of its best fact."""
+
+    scores: np.ndarray
+    paths: np.ndarray
+
+
+# For one question, by the rows of its examples.
+Scores = dict[int, Scored]
 
 
 class Lesson(NamedTuple):
@@ -53,8 +68,12 @@ class OpenBatch:
 class OpenLearner(Learner[Pruned, OpenBatch]):
     """`shape` is the JSON that, with the recipe, rebuilds a model. It lists the `relations` and `types`."""
 
+    model: nn.ModuleDict
+
     def __init__(self, shape: dict[str, Any], **parts: nn.Module) -> None:
         self.shape = shape
+        # The fitted topic linker's JSON, which is saved with the model. Earlier releases saved none.
+        self._linker: str | None = None
         self.model = nn.ModuleDict(parts)
         # How far below the best an answer may score, and what a topic's best score counts beside its link.
         self._rule = nn.Module()
@@ -95,15 +114,25 @@ class OpenLearner(Learner[Pruned, OpenBatch]):
                 "No training question has an answer within two hops of its topic. "
                 "Check that topics and answers are spelled like the graph's names."
             )
-        return model_class("open", recipe.model).untrained(recipe, split.catalogue, lessons)
+        learner = model_class("open", recipe.model).untrained(recipe, split.catalogue, lessons)
+        learner._linker = pruned["linker"]["json"][0].as_py()
+        return learner
 
     @classmethod
     def from_description(cls, recipe: Recipe, folder: Path) -> Self:
         shape = json.loads((folder / "shape.json").read_text(encoding="utf-8"))
-        return model_class("open", recipe.model).rebuilt(recipe, shape, folder)
+        learner = model_class("open", recipe.model).rebuilt(recipe, shape, folder)
+        if (folder / LINKER_FILE).exists():
+            learner._linker = (folder / LINKER_FILE).read_text(encoding="utf-8")
+        return learner
 
     def describe(self, folder: Path) -> None:
         (folder / "shape.json").write_text(json.dumps(self.shape), encoding="utf-8")
+        assert self._linker is not None
+        (folder / LINKER_FILE).write_text(self._linker, encoding="utf-8")
+
+    def notes(self) -> list[str]:
+        return [] if self._linker else [_TRAINED_EARLIER]
 
     def examples(self, questions: Sequence[Question], pruned: Tables) -> Pruned:
         return Pruned(questions, pruned)
@@ -128,14 +157,19 @@ class OpenLearner(Learner[Pruned, OpenBatch]):
     def scores(self, batch: OpenBatch) -> list[Scores]:
         if batch.facts is None:
             return [{} for _ in batch.rows]
-        sizes = torch.bincount(batch.facts.answer_example).tolist()
-        _, answers = self.fact_and_answer_scores(batch.facts.to(self.device, non_blocking=True))
-        parts = iter(answers.float().cpu().split(sizes))
-        return [{row: next(parts).numpy() for row in rows} for rows in batch.rows]
+        owners = batch.facts.answer_example, batch.facts.path_example, batch.facts.fact_answer
+        answer_example, path_example, fact_answer = (tensor.numpy() for tensor in owners)
+        fact_path = batch.facts.fact_path.numpy()
+        on_device = self.fact_and_answer_scores(batch.facts.to(self.device, non_blocking=True))
+        facts, answers = (tensor.float().cpu().numpy() for tensor in on_device)
+        paths = fact_path[best_facts(facts, fact_answer)] - np.searchsorted(path_example, answer_example)
+        starts = np.bincount(answer_example).cumsum()[:-1]
+        parts = map(Scored, np.split(answers, starts), np.split(paths, starts))
+        return [{row: next(parts) for row in rows} for rows in batch.rows]
 
     def tune(self, examples: Pruned, scores: list[Scores]) -> None:
         curves = [
-            {row: _f1_by_margin(examples, question, row, found) for row, found in rows.items()}
+            {row: _f1_by_margin(examples, question, row, found.scores) for row, found in rows.items()}
             for question, rows in enumerate(scores)
         ]
 
@@ -153,25 +187,19 @@ class OpenLearner(Learner[Pruned, OpenBatch]):
     def predict(self, examples: Pruned, scores: list[Scores]) -> list[Prediction]:
         margin, weight = self._rule.get_buffer("values").tolist()
 
-        def answer(topics: dict[int, float], found: Scores) -> Prediction:
-            if (row := _choose(topics, found, weight)) is None:
-                return {"prediction": [], "probabilities": {}, "topic": None}
-            # Rounded, so that equal answers keep one order whatever else was in the batch.
-            example, behind = examples.examples[row], (found[row] - found[row].max()).round(3)
-            order, count = np.argsort(-behind, kind="stable").tolist(), int((behind >= -margin).sum())
-            chances = (np.exp(behind) / np.exp(behind).sum()).tolist()
-            return {
-                "prediction": [example.answers[place] for place in order[:count]],
-                "probabilities": {
-                    example.answers[place]: chances[place] for place in order[: count + _RUNNERS_UP]
-                },
-                "topic": example.middle_names[0],
-            }
+        def answer(question: int, linked: bool) -> Prediction:
+            found = scores[question]
+            row = _choose((examples.linked if linked else examples.given)[question], found, weight)
+            notes = examples.notes(question, row, linked=linked)
+            outcome: Prediction = {"prediction": [], "probabilities": {}, "topic": None}
+            if row is not None:
+                outcome = _within_margin(examples.examples[row], found[row], margin)
+            return outcome | ({"notes": notes} if notes else {})
 
-        predictions = list(map(answer, examples.given, scores))
-        if examples.was_linked:
-            for prediction, linked in zip(predictions, map(answer, examples.linked, scores), strict=True):
-                prediction["linked"] = {"prediction": linked["prediction"], "topic": linked["topic"]}
+        predictions = [answer(question, False) for question in range(len(scores))]
+        for question, prediction in enumerate(predictions if examples.was_linked else ()):
+            prediction["linked"] = answer(question, True)
+            del prediction["linked"]["probabilities"]
         return predictions
 
     def explain(self, examples: Pruned, row: int, prediction: Prediction) -> Explanation:
@@ -201,11 +229,27 @@ def _lessons(split: Pruned, questions: Sequence[int]) -> list[Lesson]:
     return lessons
 
 
+def _within_margin(example: Example, scored: Scored, margin: float) -> Prediction:
+    # Rounded, so that equal answers keep one order whatever else was in the batch.
+    behind = (scored.scores - scored.scores.max()).round(3)
+    order, count = np.argsort(-behind, kind="stable").tolist(), int((behind >= -margin).sum())
+    chances = (np.exp(behind) / np.exp(behind).sum()).tolist()
+    outcome = {
+        "prediction": [example.answers[place] for place in order[:count]],
+        "probabilities": {example.answers[place]: chances[place] for place in order[: count + _RUNNERS_UP]},
+        "topic": example.middle_names[0],
+    }
+    paths = np.unique(scored.paths[order[:count]])
+    if example.is_capped[paths].any():
+        outcome[CAPPED] = [int(example.middle_ids[0]), example.paths[paths].tolist()]
+    return outcome
+
+
 def _choose(topics: dict[int, float], scores: Scores, weight: float) -> int | None:
     """The example whose topic is both well linked and has a good answer."""
 
     def merit(row: int) -> tuple[float, float]:
-        best = float(scores[row].max())
+        best = float(scores[row].scores.max())
         return math.log(topics[row]) + weight * best, best
 
     return max(topics, key=merit, default=None)
@@ -215,4 +259,4 @@ def _f1_by_margin(split: Pruned, question: int, row: int, scores: np.ndarray) ->
     order = np.argsort(-scores, kind="stable")
     counts = np.searchsorted(scores.max() - scores[order], _MARGINS, side="right")
     hits = split.right(question, split.examples[row])[order].cumsum()[counts - 1]
-    return 2 * hits / (counts + len(set(map(answer_key, split.questions[question].answers or ()))))
+    return 2 * hits / (counts + len(set(map(text_key, split.questions[question].answers or ()))))

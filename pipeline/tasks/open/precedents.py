@@ -1,22 +1,42 @@
-"""What other training questions about the same topic were answered with."""
+"""What other training questions about the same topic were answered with, kept as lossy hashes."""
 
+import zlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from retrieval.open.matching import Example, answer_key
+from retrieval.open.matching import Example
+from retrieval.open.wording import text_key
 
 PRECEDENT_FEATURES = 4
-# A training question: its topic's name, its words, and its answers.
-Precedent = tuple[str, list[str], list[str]]
+# Thousands of words share each bit, and hundreds of a large graph's names each answer code.
+_WORD_BITS, _ANSWER_CODES = 127, 65_521
+
+
+class Precedent(NamedTuple):
+    """A training question. Its text cannot be read back from this."""
+
+    topic: int
+    # A bit for each of its words.
+    words: int
+    answers: list[int]
+
+    @classmethod
+    def of(cls, topic: str, words: Sequence[str], answers: Iterable[str]) -> Self:
+        key = _topic_key(topic)
+        codes = _answer_codes(key, np.array(list(map(text_key, answers)), np.int64))
+        return cls(key, _word_bits(key, words), sorted(codes.tolist()))
 
 
 class Precedents:
-    def __init__(self, precedents: Sequence[Precedent]) -> None:
-        self._by_topic: dict[str, list[tuple[list[str], list[int]]]] = defaultdict(list)
-        for topic, words, answers in precedents:
-            self._by_topic[topic].append((words, list(map(answer_key, answers))))
+    def __init__(self, precedents: Iterable[Sequence]) -> None:
+        self._by_topic: dict[int, list[Precedent]] = defaultdict(list)
+        for fields in precedents:
+            # Runs of format 2 and earlier hold the text.
+            precedent = Precedent.of(*fields) if isinstance(fields[0], str) else Precedent(*fields)
+            self._by_topic[precedent.topic].append(precedent)
 
     def features(self, example: Example) -> np.ndarray:
         """For each answer: how often it was right and for how like a question, and the same for the topic.
@@ -24,14 +44,28 @@ class Precedents:
         A question with the very same words is passed over, so that none ever sees its own answers.
         """
         features = np.zeros((len(example.answer_keys), PRECEDENT_FEATURES), np.float32)
-        own = set(example.words)
-        for words, answers in self._by_topic.get(example.middle_names[0], ()):
-            if words != example.words:
-                likeness = len(own.intersection(words)) / len(own.union(words))
-                was_right = np.isin(example.answer_keys, answers)
+        topic = _topic_key(example.middle_names[0])
+        own, codes = _word_bits(topic, example.words), _answer_codes(topic, example.answer_keys)
+        for _, words, answers in self._by_topic.get(topic, ()):
+            if words != own:
+                likeness = (own & words).bit_count() / (own | words).bit_count()
+                was_right = np.isin(codes, answers)
                 features[:, 0] += was_right
                 features[:, 1] = np.maximum(features[:, 1], was_right * likeness)
                 features[:, 2] += 1
                 features[:, 3] = np.maximum(features[:, 3], likeness)
         features[:, ::2] = np.log1p(features[:, ::2]) / (1, 2)
         return features
+
+
+def _topic_key(name: str) -> int:
+    return zlib.crc32(name.encode())
+
+
+def _word_bits(topic: int, words: Sequence[str]) -> int:
+    """Salted by the topic, so that the bits of common words cannot be learnt by counting."""
+    return sum({1 << zlib.crc32(word.encode(), topic) % _WORD_BITS for word in words})
+
+
+def _answer_codes(topic: int, keys: np.ndarray) -> np.ndarray:
+    return (keys ^ (topic << 16)) % _ANSWER_CODES

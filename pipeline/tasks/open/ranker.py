@@ -1,5 +1,6 @@
 """Feeds the ranker: questions through a pretrained encoder, relations and types through a frozen one."""
 
+import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,23 +8,31 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch_geometric.data import Batch
 
 from models.context_tokens import Tokens
 from models.ranker import Ranker, Ranking
 from models.text_encoder import TextEncoder
+from models.time_intent import TimeIntent
 from pipeline.recipes.schema import Recipe
 from pipeline.tasks.open.learner import Lesson, OpenLearner
-from pipeline.tasks.open.precedents import PRECEDENT_FEATURES, Precedents
+from pipeline.tasks.open.precedents import PRECEDENT_FEATURES, Precedent, Precedents
+from pipeline.tasks.open.time_reading import pretrain, with_intents
 from pipeline.tasks.open.vectors import embedded
 from retrieval.open.batches import Numbering, join_examples
 from retrieval.open.catalogue import Catalogue
-from retrieval.open.matching import FEATURES, Example
-from retrieval.open.wording import relation_phrase
+from retrieval.open.dates import year_in
+from retrieval.open.matching import FEATURES, TIMES, Example
+from retrieval.open.time_questions import INTENTS, generate
+from retrieval.open.wording import has_tense_word, relation_phrase
 
 _LAYER = re.compile(r"\blayers?\.(\d+)\.")
 _MOST_TOKENS = 128
+# Generated questions for each training question, so that the encoder does not forget them.
+_REHEARSAL = 0.25
+# How often training hides that a question has a tense word.
+_TENSE_DROPOUT = 0.5
 
 
 class RankerLearner(OpenLearner):
@@ -40,6 +49,9 @@ class RankerLearner(OpenLearner):
             dropout=recipe.ranker.dropout,
         )
         super().__init__(shape, encoder=encoder, ranker=self._ranker)
+        self._time = TimeIntent(encoder.width, len(INTENTS)) if shape.get("reads_time") else None
+        if self._time:
+            self.model["time"] = self._time
         self._precedents = Precedents(shape["precedents"])
         for name, parameter in encoder.named_parameters():
             layer = _LAYER.search(name)
@@ -47,13 +59,15 @@ class RankerLearner(OpenLearner):
 
     @classmethod
     def untrained(cls, recipe: Recipe, catalogue: Catalogue, lessons: Sequence[Lesson]) -> Self:
-        precedents = [
-            (example.middle_names[0], example.words, question.answers) for question, example, _ in lessons
-        ]
+        precedents = sorted(
+            Precedent.of(example.middle_names[0], example.words, question.answers or ())
+            for question, example, _ in lessons
+        )
         shape = {
             "relations": ["", *catalogue.relations],
             "types": catalogue.types,
             "precedents": precedents if recipe.ranker.precedents else [],
+            "reads_time": any(lesson.example.features[:, TIMES].any() for lesson in lessons),
         }
         relations = [relation_phrase(relation, segments=2) for relation in catalogue.relations]
         vectors = torch.from_numpy(embedded(recipe.encoder.name, relations + catalogue.types[1:]))
@@ -62,6 +76,13 @@ class RankerLearner(OpenLearner):
         learner = cls(recipe, shape, TextEncoder.pretrained(recipe.encoder.name))
         learner._ranker.relation_vectors[1:] = vectors[: len(relations)]
         learner._ranker.type_vectors[1:] = vectors[len(relations) :]
+        if learner._time:
+            pretrain(
+                recipe,
+                learner.encoder,
+                learner._time,
+                lambda *draw: learner._time_loss(*learner._time_questions(*draw)),
+            )
         return learner
 
     @classmethod
@@ -82,6 +103,9 @@ class RankerLearner(OpenLearner):
         tokens = self._tokenize([example.words for example in examples])
         facts.tokens = lambda: tokens
         facts.lengths = torch.tensor([len(example.words) for example in examples])
+        texts = [" ".join(example.words) for example in examples]
+        facts.has_tense_word = torch.tensor(list(map(has_tense_word, texts)))
+        facts.has_year = ~torch.tensor(list(map(year_in, texts))).isnan()
         return facts
 
     def training_batch(
@@ -89,10 +113,18 @@ class RankerLearner(OpenLearner):
     ) -> Batch:
         facts = self.scoring_batch([lesson.example for lesson in lessons], numbering)
         facts.wanted = torch.tensor([len(set(lesson.question.answers or ())) for lesson in lessons])
+        if self._time:
+            facts.has_tense_word &= torch.from_numpy(rng.random(len(lessons)) >= _TENSE_DROPOUT)
+            generated = self._time_questions(math.ceil(_REHEARSAL * len(lessons)), rng)
+            facts.generated = lambda: generated
         return facts
 
     def summed_loss(self, facts: Batch) -> Tensor:
-        return self._ranker.loss(self._rank(facts), facts)
+        loss = self._ranker.loss(self._rank(facts), facts)
+        return loss + len(facts.lengths) * self._time_loss(*facts.generated()) if self._time else loss
+
+    def notes(self) -> list[str]:
+        return [*super().notes(), *self.encoder.notes]
 
     def fact_and_answer_scores(self, facts: Batch) -> tuple[Tensor, Tensor]:
         ranking = self._rank(facts)
@@ -116,6 +148,20 @@ class RankerLearner(OpenLearner):
             )
         return Tokens.join(parts)
 
+    def _encode(self, tokens: Tokens) -> Tensor:
+        return self.encoder(tokens).view(len(tokens.lengths), -1, self.encoder.width)
+
     def _rank(self, facts: Batch) -> Ranking:
-        vectors = self.encoder(facts.tokens()).view(len(facts.lengths), -1, self.encoder.width)
-        return self._ranker(vectors.sum(1), vectors[:, 1:], facts)
+        vectors = self._encode(facts.tokens())
+        question = vectors.sum(1)
+        if self._time:
+            facts = with_intents(facts, self._time.weights(question))
+        return self._ranker(question, vectors[:, 1:], facts)
+
+    def _time_questions(self, count: int, rng: np.random.Generator) -> tuple[Tokens, Tensor]:
+        questions, intents = generate(count, rng)
+        return self._tokenize(questions), torch.from_numpy(intents)
+
+    def _time_loss(self, tokens: Tokens, intents: Tensor) -> Tensor:
+        assert self._time
+        return nn.functional.cross_entropy(self._time(self._encode(tokens).sum(1)), intents.to(self.device))

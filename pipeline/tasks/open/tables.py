@@ -1,7 +1,7 @@
 """The prune stage of open questions, and the tables that it reads and writes.
 
-Both stages give `catalogue` and `links`, which has a row for each question. Its lists point to rows of
-`topics` after retrieval, and to rows of `examples` after pruning.
+Both stages give `catalogue`, `linker` and `links`, which has a row for each question. Its lists point to rows
+of `topics` after retrieval, and to rows of `examples` after pruning.
 """
 
 import functools
@@ -9,7 +9,7 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean, median
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,13 +19,16 @@ from pipeline.progress import progress
 from pipeline.shards import Pieces, Tables
 from pipeline.tasks.open.metrics import f1
 from retrieval.open.catalogue import Catalogue
-from retrieval.open.matching import Example, Matcher, answer_key
+from retrieval.open.matching import Example, Matcher
 from retrieval.open.records import Records, to_table
+from retrieval.open.wording import text_key
 
 if TYPE_CHECKING:
     from retrieval.open.candidates import Candidates
 
 TOPICS_A_BLOCK = 128
+# The field of a prediction whose answer is still to be completed: its topic's id and its paths.
+CAPPED = "capped"
 LINKS = pa.schema(
     {
         "has_topic": pa.bool_(),
@@ -33,14 +36,20 @@ LINKS = pa.schema(
         "given": pa.list_(pa.int64()),
         "linked": pa.list_(pa.int64()),
         "probabilities": pa.list_(pa.float64()),
+        # For each topic, how the question was read. Without a topic, why there is none.
+        "given_notes": pa.list_(pa.string()),
+        "linked_notes": pa.list_(pa.string()),
+        # As in `Linking`.
+        "named": pa.list_(pa.struct({"name": pa.string(), "note": pa.string()})),
+        "respelt": pa.string(),
     }
 )
 
 
 def prune(questions: Sequence[Question], retrieved: Tables, facts_a_path: int) -> Pieces:
     """A topic without facts gives no example, and is dropped from its questions' links."""
-    yield "catalogue", retrieved["catalogue"]
-    matcher = _matcher(retrieved["catalogue"]["json"][0].as_py(), facts_a_path)
+    yield from ((name, retrieved[name]) for name in ("catalogue", "linker"))
+    matcher = matcher_for(retrieved["catalogue"]["json"][0].as_py(), facts_a_path)
     topics: Records[Candidates] = Records(retrieved.get("topics"))
     links = retrieved["links"].to_pylist()
     asking: dict[int, list[int]] = defaultdict(list)
@@ -53,7 +62,10 @@ def prune(questions: Sequence[Question], retrieved: Tables, facts_a_path: int) -
             examples = []
             for topic in range(start, min(start + TOPICS_A_BLOCK, len(topics))):
                 if len((candidates := topics[topic]).facts):
-                    examples += matcher.examples(candidates, [questions[row].text for row in asking[topic]])
+                    texts = [links[row]["respelt"] or questions[row].text for row in asking[topic]]
+                    examples += matcher.examples(candidates, texts)
+                    for row in asking[topic]:
+                        _note_other_names(links[row], topic, candidates)
                     rows.update(
                         {(question, topic): len(rows) + n for n, question in enumerate(asking[topic])}
                     )
@@ -61,16 +73,33 @@ def prune(questions: Sequence[Question], retrieved: Tables, facts_a_path: int) -
             if examples:
                 yield "examples", to_table(examples)
     for question, link in enumerate(links):
-        pairs = zip(link["linked"], link["probabilities"], strict=True)
-        link["probabilities"] = [probability for topic, probability in pairs if (question, topic) in rows]
-        for kind in ("given", "linked"):
-            link[kind] = [rows[question, topic] for topic in link[kind] if (question, topic) in rows]
+        for kind, beside in (("given", ["given_notes"]), ("linked", ["linked_notes", "probabilities"])):
+            if not (found := link[kind]):
+                continue
+            kept = [place for place, topic in enumerate(found) if (question, topic) in rows]
+            link |= {field: [link[field][place] for place in kept] for field in beside}
+            link[kind] = [rows[question, found[place]] for place in kept]
+            if not kept:
+                link[beside[0]] = [f"The graph has no facts about {topics[found[0]].names[0]}."]
     yield "links", pa.Table.from_pylist(links, LINKS)
+
+
+def _note_other_names(link: dict[str, Any], topic: int, candidates: "Candidates") -> None:
+    """Says how the question's other names were read, and which of them the topic's facts lack."""
+    own, notes = candidates.middle_names[0] if link["named"] else "", []
+    for name, note in (named.values() for named in link["named"] if named["name"] != own):
+        notes.append(note)
+        if text_key(name) not in map(text_key, candidates.names) and not any(candidates.is_capped):
+            notes.append(f"No fact about {own} has {name}, so the answer does not take it into account.")
+    for kind in ("given", "linked") if any(notes) else ():
+        if topic in link[kind]:
+            texts, place = link[f"{kind}_notes"], link[kind].index(topic)
+            texts[place] = " ".join(filter(None, [texts[place], *notes]))
 
 
 def join(parts: Sequence[Tables]) -> Pieces:
     """The pruned tables of a split, from those of its consecutive parts."""
-    yield "catalogue", parts[0]["catalogue"]
+    yield from ((name, parts[0][name]) for name in ("catalogue", "linker"))
     earlier = 0
     for part in parts:
         links = part["links"].to_pylist()
@@ -99,11 +128,21 @@ class Pruned:
             dict.fromkeys(link["given"], 1.0) if question.topics else linked
             for question, link, linked in zip(questions, links, self.linked, strict=True)
         ]
+        self._links = links
+
+    def notes(self, question: int, row: int | None, *, linked: bool) -> list[str]:
+        """How the question was read to have the example `row`, or why it has none."""
+        link, kind = (
+            self._links[question],
+            "linked" if linked or not self.questions[question].topics else "given",
+        )
+        notes = link[f"{kind}_notes"]
+        return list(filter(None, notes if row is None else [notes[link[kind].index(row)]]))
 
     def right(self, question: int, example: Example) -> np.ndarray:
         """Which of the example's answers are right."""
         return np.isin(
-            example.answer_keys, [answer_key(name) for name in self.questions[question].answers or ()]
+            example.answer_keys, [text_key(name) for name in self.questions[question].answers or ()]
         )
 
     def coverage(self) -> dict[str, float]:
@@ -123,8 +162,8 @@ class Pruned:
         if all(question.answers is not None for question in self.questions):
             ceilings = []
             for question, found in zip(self.questions, names, strict=True):
-                keys, answers = set(map(answer_key, found)), question.answers or ()
-                ceilings.append(f1(answers, [name for name in answers if answer_key(name) in keys]))
+                keys, answers = set(map(text_key, found)), question.answers or ()
+                ceilings.append(f1(answers, [name for name in answers if text_key(name) in keys]))
             figures["answer_among_candidates"] = fmean(ceiling > 0 for ceiling in ceilings)
             figures["f1_of_perfect_choice"] = fmean(ceilings)
         return figures
@@ -136,5 +175,5 @@ def parse_catalogue(text: str) -> Catalogue:
 
 
 @functools.lru_cache(maxsize=2)
-def _matcher(catalogue: str, facts_a_path: int) -> Matcher:
+def matcher_for(catalogue: str, facts_a_path: int) -> Matcher:
     return Matcher(parse_catalogue(catalogue), facts_a_path)

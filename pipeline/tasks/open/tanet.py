@@ -20,7 +20,7 @@ from pipeline.tasks.open.vectors import word_vectors
 from retrieval.open.batches import Numbering, join_examples
 from retrieval.open.catalogue import Catalogue
 from retrieval.open.matching import Example
-from retrieval.open.wording import ALL_TENSE_WORDS, lower_words, relation_phrase
+from retrieval.open.wording import ALL_TENSE_WORDS, lower_words, relation_phrase, text_key
 
 _UNKNOWN = "unknown"
 _QUESTION_WORDS = frozenset(("what", "who", "whom", "whose", "where", "when", "which", "why", "how"))
@@ -41,7 +41,9 @@ class TAnetLearner(OpenLearner):
         )
         super().__init__(shape, network=self._network)
         self._memory = recipe.tanet.memory
-        self._numbers = {word: number for number, word in enumerate(shape["words"])}
+        # Runs of format 2 and earlier hold the words themselves.
+        keys = (text_key(word) if isinstance(word, str) else word for word in shape["words"])
+        self._numbers = {key: number for number, key in enumerate(keys)}
 
     @classmethod
     def untrained(cls, recipe: Recipe, catalogue: Catalogue, lessons: Sequence[Lesson]) -> Self:
@@ -55,7 +57,7 @@ class TAnetLearner(OpenLearner):
         shape = {
             "relations": relations,
             "types": catalogue.types,
-            "words": ["", *words],
+            "words": list(map(text_key, ["", *words])),
             "word_width": vectors.shape[1],
             "tense_words": list(ALL_TENSE_WORDS),
         }
@@ -117,9 +119,9 @@ class TAnetLearner(OpenLearner):
         return facts
 
     def _numbered(self, words: Sequence[str]) -> Tensor:
-        unknown = self._numbers[_UNKNOWN]
+        unknown = self._numbers[text_key(_UNKNOWN)]
         return torch.tensor(
-            [self._numbers.get(_placeholder(word), unknown) for word in words], dtype=torch.long
+            [self._numbers.get(text_key(_placeholder(word)), unknown) for word in words], dtype=torch.long
         )
 
 

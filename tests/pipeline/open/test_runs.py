@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 
 import pytest
 
@@ -15,7 +16,7 @@ from pipeline.session import GraphSession
 from pipeline.shards import collect_tables
 from pipeline.stages.prepare import Preparation
 from pipeline.tasks import TASKS
-from pipeline.tasks.open.precedents import Precedents
+from pipeline.tasks.open.precedents import Precedent, Precedents
 from pipeline.tasks.open.tables import Pruned
 
 
@@ -48,10 +49,10 @@ def dated_run(cli, tmp_path_factory):
 
 @pytest.fixture
 def run_on(cli, tiny, tmp_path):
-    def run(name, *options, fails=False, **splits):
+    def run(name, *options, fails=False, encoder=tiny, **splits):
         folder, out = write_set(tmp_path / name, **splits), tmp_path / f"{name}-run"
         output = cli(
-            "run", "--dataset", folder, "--graph", "dated", "--out", out, *tiny, *options, fails=fails
+            "run", "--dataset", folder, "--graph", "dated", "--out", out, *encoder, *options, fails=fails
         )
         return output if fails else out
 
@@ -61,8 +62,50 @@ def run_on(cli, tiny, tmp_path):
 def test_the_ranker_uses_dates_on_wording_that_training_did_not_see(dated_run):
     # Each ship has three to five owners and duties, so a model that ignores the dates scores about 0.5.
     scores = read_report(dated_run)["metrics"]["test"]
-    assert min(scores["f1"], scores["linked_f1"]) > 0.75
-    assert scores["hits_at_1"] > 0.85
+    assert min(scores["f1"], scores["linked_f1"], scores["hits_at_1"]) > 0.9
+    records = read_lines(dated_run / "predictions.test.jsonl")
+    unlisted = [
+        record["scores"]["f1"]
+        for record in records
+        if re.search("these days|very beginning|end up|preceded|succeeded", record["question"])
+    ]
+    assert len(unlisted) == 40
+    assert sum(unlisted) / 40 > 0.85
+
+
+def test_a_slip_is_read_aloud_and_a_name_that_the_graph_lacks_gets_no_answer(dated_run):
+    with pipeline.load(dated_run) as run:
+        right, slip, lacking = (
+            run.ask(f"Who owns the {ship} today?") for ship in ("Amber Heron", "Amber Herron", "Purple Heron")
+        )
+        given = run.ask("Who owns it today?", topics=["Purple Heron"])
+    assert (len(right.answer), right.linked, right.notes) == (1, ["Amber Heron"], [])
+    assert (slip.answer, slip.probabilities) == (right.answer, right.probabilities)
+    assert slip.notes == ['"Amber Herron" was read as Amber Heron.']
+    for answer in (lacking, given):
+        assert (answer.answer, answer.probabilities, answer.linked) == ([], {}, [])
+        (note,) = answer.notes
+        assert re.match(r'The graph has no entity named "Purple Heron".* Nearest names: \w+ Heron;', note)
+
+
+def test_a_second_name_is_read_past_a_slip_and_said_to_be_missing(dated_run):
+    record = next(record for record in few("dev") if " after " in record["question"])
+    ship, owner = record["topic"], record["question"].partition(" after ")[2].rstrip("?")
+    typed = owner[:2] + owner[3:]
+    with pipeline.load(dated_run) as run:
+        slip = run.ask(f"Who owned the {ship} after {typed}?")
+        owners = run.ask(f"Who has owned the {ship}?").answer
+        stranger = next(
+            name
+            for other in few("train")
+            for name in other["answers"]
+            if "Shipping" in name and name not in owners
+        )
+        missing = run.ask(f"Who owned the {ship} after {stranger}?")
+    assert (slip.answer, slip.notes) == (record["answers"], [f'"{typed}" was read as {owner}.'])
+    assert missing.notes == [
+        f"No fact about {ship} has {stranger}, so the answer does not take it into account."
+    ]
 
 
 def test_a_bare_question_gets_the_evaluated_answer_and_real_edges_to_it(dated_run):
@@ -76,6 +119,7 @@ def test_a_bare_question_gets_the_evaluated_answer_and_real_edges_to_it(dated_ru
         triples = set(map(tuple, csv.reader(file)))
     assert {(names[edge.source], edge.relation, names[edge.target]) for edge in answer.edges} <= triples
     ends = [(names[chain[0].source], names[chain[-1].target]) for chain in answer.chains]
+    assert ends
     assert ends == [(record["topic"], name) for name in answer.answer]
 
     answer = ask(dated_run, "Why?")
@@ -85,7 +129,7 @@ def test_a_bare_question_gets_the_evaluated_answer_and_real_edges_to_it(dated_ru
 def test_tanet_learns_from_glove_and_shows_its_temporal_attention(run_on, tmp_path):
     (glove := tmp_path / "glove.txt").write_text("owner 1 0 0 1\nduty 0 1 0 1\nbuilt 0 0 1 1\n")
     options = ["--model", "tanet", "--set", f"tanet.glove={glove}", "--set", "train.epochs=3"]
-    run = run_on("tanet", *options, train=few("train", 96), dev=few("dev"))
+    run = run_on("tanet", *options, encoder=(), train=few("train", 96), dev=few("dev"))
     epochs = read_report(run)["epochs"]
     assert epochs[-1]["loss"] < epochs[0]["loss"]
     heatmap = ask(run, few("dev")[0]["question"]).heatmap
@@ -125,15 +169,24 @@ def test_no_question_is_its_own_precedent(dated_run):
     questions = [Question("q", record["question"], topics=(record["topic"],))]
     with GraphSession(find_graph("dated")) as session:
         example = Pruned(questions, Preparation(task, recipe).in_memory(session, questions)).examples[0]
-    assert not Precedents([(record["topic"], example.words, record["answers"])]).features(example).any()
-    features = Precedents([(record["topic"], ["who"], record["answers"])]).features(example)
+    own, other = (
+        Precedent.of(record["topic"], words, record["answers"]) for words in (example.words, ["who"])
+    )
+    assert not Precedents([own]).features(example).any()
+    features = Precedents([other]).features(example)
     assert [example.answers[place] for place in features[:, 0].nonzero()[0]] == record["answers"]
+    # As earlier releases stored it.
+    assert (Precedents([(record["topic"], ["who"], record["answers"])]).features(example) == features).all()
 
 
 @pytest.mark.parametrize("split", ["train", "dev"])
 def test_parts_that_are_prepared_apart_join_to_the_whole(dated_run, split):
-    task, recipe = TASKS["open"].restored(dated_run / "model"), read_recipe(dated_run)
-    questions = load_dataset("dated").splits[split][:20]
+    splits = load_dataset("dated").splits
+    task, recipe, questions = (
+        TASKS["open"].fitted(splits["train"]),
+        read_recipe(dated_run),
+        splits[split][:20],
+    )
     if split == "dev":
         questions[9] = Question("q", "Why?", topics=("The Flying Dutchman",), answers=())
     with GraphSession(find_graph("dated")) as session:

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 from hypothesis import given, settings
@@ -11,8 +12,12 @@ from retrieval.open.records import Records, to_table
 
 WALKS = """
 MATCH p = (t:Entity {id: 0})-[*1..2]-(end)
-WHERE length(p) = 1 OR (nodes(p)[1] <> t AND end <> t)
-RETURN [n IN nodes(p) | n.id], [r IN relationships(p) | [type(r), startNode(r).id]]
+WHERE length(p) = 1 OR nodes(p)[1] <> t
+RETURN [n IN nodes(p) | n.id] AS ids, [r IN relationships(p) | [type(r), startNode(r).id]] AS steps
+UNION
+MATCH (t:Entity {id: 0})-[r]-(middle)
+WHERE middle <> t
+RETURN [0, middle.id, 0] AS ids, [hop IN [1, 2] | [type(r), startNode(r).id]] AS steps
 """
 NODES = [
     *(
@@ -59,7 +64,7 @@ def test_few_blocks_are_fetched_ahead_so_an_interruption_is_prompt(opened):
         fetched = CandidateSource(connection, store.catalogue, CandidateRules("any", 9, 9, 9, 9, "")).fetch(
             blocks
         )
-        assert names(next(fetched)[0]) == ["b"]
+        assert names(next(fetched)[0]) == ["a", "b"]
         fetched.close()
     assert len(list(blocks)) > 90
 
@@ -120,10 +125,34 @@ def test_a_question_is_matched_with_context_and_time(opened):
 def test_a_hub_is_capped_evenly_and_pruning_keeps_what_the_question_names(opened):
     leaves = [f"leaf {'x' * length}" for length in range(1, 31)]
     store = opened(["hub", *leaves, "rare"], [*((0, "many", leaf) for leaf in range(1, 31)), (0, "one", 31)])
-    assert names(store.candidates(0, first_hop_cap=4)) == [*leaves[:4], "rare"]
-    assert names(store.candidates(0, most_facts=3)) == [*leaves[:2], "rare"]
-    (example,) = Matcher(store.catalogue, 2).examples(store.candidates(0), ["does hub have xxxxx?"])
+    assert names(store.candidates(0, second_hop="none", first_hop_cap=4)) == [*leaves[:4], "rare"]
+    assert names(store.candidates(0, second_hop="none", most_facts=3)) == [*leaves[:2], "rare"]
+    one_hop = store.candidates(0, second_hop="none")
+    (example,) = Matcher(store.catalogue, 2).examples(one_hop, ["does hub have xxxxx?"])
     assert sorted(example.answers) == [leaves[0], leaves[4], "rare"]
+    assert (one_hop.is_capped.tolist(), example.is_capped.tolist()) == ([0, 0], [1, 0])
+
+
+@settings(max_examples=12)
+@given(
+    st.lists(st.tuples(st.integers(0, 6), st.sampled_from("rs"), st.integers(0, 6)), min_size=8, max_size=30),
+    st.tuples(st.integers(1, 3), st.integers(1, 3), st.integers(2, 6), st.integers(8, 30)),
+)
+def test_every_path_that_a_cap_cut_is_marked_and_can_be_read_whole(opened, edges, caps):
+    store = opened(list("abcdefg"), [(0, "r", 1), *edges])
+
+    def on_path(candidates, path):
+        rows = (candidates.paths[candidates.facts[:, 0]] == path).all(axis=1)
+        return walks(replace(candidates, facts=candidates.facts[rows]), store.catalogue)
+
+    everything = store.candidates(0)
+    with store.graph.connect() as connection:
+        source = CandidateSource(connection, store.catalogue, CandidateRules("any", *caps, ""))
+        ((capped,),) = source.fetch([[0]])
+        for path, is_capped in zip(capped.paths.tolist(), capped.is_capped, strict=True):
+            whole, left_out = source.fetch_whole(0, [path])
+            assert (on_path(whole, path), left_out) == (on_path(everything, path), 0)
+            assert is_capped or on_path(capped, path) == on_path(everything, path)
 
 
 def test_a_very_long_or_wordless_question_is_still_an_example(opened):

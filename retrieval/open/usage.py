@@ -1,0 +1,123 @@
+"""How the words of the training questions go with their topics. It holds counts, and no text."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from retrieval.open.mentions import find_part, find_whole, linker_words
+from retrieval.open.name_index import NameIndex
+from retrieval.open.wording import SHARED_PREFIX, text_key
+
+_MIN_SHARE_IN_FULL = 0.9
+
+
+class Labeled(NamedTuple):
+    """A training question, reduced to what is counted. Words are their `text_key`."""
+
+    words: set[int]
+    topic_words: set[int]
+    mention: set[int]
+    # The word before the topic, if the question spells out the topic's whole name.
+    lead: int | None
+    # The topic's row in the name index; None where the topic is only the linker's own guess.
+    row: int | None
+
+    @classmethod
+    def of(cls, words: list[str], topic: str, row: int | None) -> Self:
+        name = linker_words(topic.split())
+        beginnings = {word[:SHARED_PREFIX] for word in name}
+        in_topic = (word for word in words if word[:SHARED_PREFIX] in beginnings)
+        whole = find_whole(words, name) if name else None
+        lead = _lead(words, whole.start) if whole else None
+        found = whole or find_part(words, name)
+        mention = words[found.start : found.end] if found else []
+        keys = ({text_key(word) for word in some} for some in (words, in_topic, mention))
+        return cls(next(keys), next(keys), next(keys), lead, row)
+
+
+class Usage:
+    def __init__(self, index: NameIndex, counts: Mapping[str, Any]) -> None:
+        """`counts` is from `count`. Its keys stand for words, names and types, on whatever graph."""
+        self.questions: int = counts["questions"]
+        # If they do not, the questions have taught the linker to choose among the names that a part fits.
+        self.names_in_full: bool = counts["names_in_full"]
+        self._seen, self._in_topic = (Counter(dict(counts[name])) for name in ("seen", "in_topic"))
+        self._leads = dict(counts["leads"])
+        rows = index.rows_keyed(key for key, _ in counts["topics"])
+        codes = {text_key(name): code for code, name in enumerate(index.type_names)}
+        self.topics = Counter({rows[key]: count for key, count in counts["topics"] if key in rows})
+        self.types = np.zeros(len(codes), np.int64)
+        np.add.at(self.types, index.type_codes[list(self.topics)], list(self.topics.values()))
+        self._topics_of, self._types_of = (
+            _by_word(counts["topics_of"], rows),
+            _by_word(counts["types_of"], codes),
+        )
+
+    @staticmethod
+    def count(index: NameIndex, questions: Sequence[Labeled]) -> dict[str, Any]:
+        """As JSON. Of what only one question shows, too little is kept to gather its words again."""
+        known = [question for question in questions if question.row is not None]
+        rows = [question.row for question in known]
+        type_keys = np.array(list(map(text_key, index.type_names)), np.int64)
+        names, kinds = index.name_keys[rows].tolist(), type_keys[index.type_codes[rows]].tolist()
+        seen = Counter(word for question in questions for word in question.words)
+        named = [(word, name) for question, name in zip(known, names, strict=True) for word in question.words]
+        # The words that stand for a question's topic, and its rarest other word.
+        keywords = {
+            (word, name)
+            for question, name in zip(known, names, strict=True)
+            for word in (
+                *question.mention,
+                *sorted(question.words - question.mention, key=lambda w: (seen[w], w))[:1],
+            )
+        }
+        typed = [(word, kind) for question, kind in zip(known, kinds, strict=True) for word in question.words]
+        leads = [question.lead for question in questions if question.lead is not None]
+        return {
+            "questions": len(known),
+            "names_in_full": len(leads) >= _MIN_SHARE_IN_FULL * len(questions),
+            "leads": [pair for pair in _counted(leads) if pair[1] > 1],
+            "seen": sorted(seen.items()),
+            "in_topic": _counted(word for question in questions for word in question.topic_words),
+            "topics": _counted(names),
+            "topics_of": [(pair, count) for pair, count in _counted(named) if count > 1 or pair in keywords],
+            "types_of": [(pair, count) for pair, count in _counted(typed) if count > 1 or seen[pair[0]] > 3],
+        }
+
+    def seen(self, word: str) -> int:
+        return self._seen[text_key(word)]
+
+    def topicality(self, word: str) -> float:
+        """How likely `word` is to be part of the topic's name. A new word most likely is."""
+        key = text_key(word)
+        return (self._in_topic[key] + 0.8) / (self._seen[key] + 1)
+
+    def could_start_topic(self, words: Sequence[str], start: int) -> bool:
+        """Whether topics have followed the word that is before `start`."""
+        return _lead(words, start) in self._leads
+
+    def topics_of(self, word: str) -> Mapping[int, int]:
+        """How many questions with this word were about each row."""
+        return self._topics_of.get(text_key(word), {})
+
+    def types_of(self, word: str) -> Mapping[int, int]:
+        return self._types_of.get(text_key(word), {})
+
+
+def _lead(words: Sequence[str], start: int) -> int:
+    return text_key(words[start - 1] if start else "")
+
+
+def _counted(items: Iterable[Any]) -> list[tuple[Any, int]]:
+    """Sorted, because the order of first appearance would tell which words stood together."""
+    return sorted(Counter(items).items())
+
+
+def _by_word(pairs: Iterable[Any], numbers: Mapping[int, int]) -> dict[int, dict[int, int]]:
+    table: dict[int, dict[int, int]] = defaultdict(dict)
+    for (word, key), count in pairs:
+        if key in numbers:
+            table[word][numbers[key]] = count
+    return table
