@@ -18,7 +18,7 @@ SHORTLIST = 30
 # A word that is in more names than this finds none of them alone.
 _COMMONEST_WORD = 20_000
 _FOLDS = 5
-_FEATURES, _HIDDEN, _NETWORKS = 28, 32, 4
+_FEATURES, _HIDDEN, _NETWORKS = 30, 32, 4
 # With fewer training questions than this, the shortlist's own order stands.
 _LEAST_TO_LEARN_FROM = 50
 # A given name that many nodes share gives this many topics.
@@ -288,6 +288,7 @@ def _habit_features(usage: Usage, words: list[str], name: Name, kind: int) -> li
         max(affinities) / 2,
         math.log(prior) / 4,
         not name.type,
+        *usage.likeness(words, name),
     ]
 
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from retrieval.open.mentions import find_part, find_whole, linker_words
-from retrieval.open.name_index import NameIndex
-from retrieval.open.wording import SHARED_PREFIX, text_key
+from retrieval.open.name_index import Name, NameIndex
+from retrieval.open.wording import SHARED_PREFIX, likeness, sketch, text_key
 
 _MIN_SHARE_IN_FULL = 0.9
 
@@ -48,6 +48,10 @@ class Usage:
         rows = index.rows_keyed(key for key, _ in counts["topics"])
         codes = {text_key(name): code for code, name in enumerate(index.type_names)}
         self.topics = Counter({rows[key]: count for key, count in counts["topics"] if key in rows})
+        self._sketches: dict[int, list[tuple[int, int]]] = defaultdict(list)
+        for key, bits in counts["sketches"]:
+            if key in rows:
+                self._sketches[rows[key]].append((key, bits))
         self.types = np.zeros(len(codes), np.int64)
         np.add.at(self.types, index.type_codes[list(self.topics)], list(self.topics.values()))
         self._topics_of, self._types_of = (
@@ -82,6 +86,9 @@ class Usage:
             "seen": sorted(seen.items()),
             "in_topic": _counted(word for question in questions for word in question.topic_words),
             "topics": _counted(names),
+            "sketches": sorted(
+                (name, sketch(each.words, name)) for each, name in zip(known, names, strict=True)
+            ),
             "topics_of": [(pair, count) for pair, count in _counted(named) if count > 1 or pair in keywords],
             "types_of": [(pair, count) for pair, count in _counted(typed) if count > 1 or seen[pair[0]] > 3],
         }
@@ -97,6 +104,17 @@ class Usage:
     def could_start_topic(self, words: Sequence[str], start: int) -> bool:
         """Whether topics have followed the word that is before `start`."""
         return _lead(words, start) in self._leads
+
+    def likeness(self, words: Sequence[str], name: Name) -> tuple[float, float]:
+        """At best, to a question about this name: in all words, and by the rarity of the others in common."""
+        alike = rare = 0.0
+        for key, bits in self._sketches.get(name.row, ()):
+            shared = [word for word in sorted(set(words)) if bits & sketch([text_key(word)], key)]
+            alike = max(alike, likeness(bits, sketch(map(text_key, words), key)))
+            rare = max(
+                rare, sum((self.seen(word) + 3) ** -0.3 for word in shared if word not in name.words.split())
+            )
+        return 2 * alike, rare
 
     def topics_of(self, word: str) -> Mapping[int, int]:
         """How many questions with this word were about each row."""

@@ -2,7 +2,7 @@
 
 import functools
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from retrieval.words import split_words
 
@@ -26,6 +26,7 @@ ALL_TENSE_WORDS = tuple(word for group in TENSE_WORDS.values() for word in group
 
 SHARED_PREFIX = 4
 _STEM_LETTERS = 6
+_SKETCH_BITS = 127
 
 
 def lower_words(text: str) -> list[str]:
@@ -36,6 +37,19 @@ def text_key(text: str) -> int:
     """A number for `text`, whatever its case. It is the same on every machine."""
     encoded = text.strip().lower().encode()
     return (zlib.crc32(encoded) << 31) ^ zlib.adler32(encoded)
+
+
+def sketch(keys: Iterable[int], salt: int) -> int:
+    """A bit for each `text_key`. Thousands of words share each bit, so they cannot be read back.
+
+    The salt keeps the bits of common words from being learnt by counting.
+    """
+    return sum({1 << (key ^ salt) % _SKETCH_BITS for key in keys})
+
+
+def likeness(one: int, other: int) -> float:
+    """The Jaccard index of two sketches."""
+    return (one & other).bit_count() / (one | other).bit_count()
 
 
 def singular(word: str) -> str:

@@ -8,18 +8,18 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from retrieval.open.matching import Example
-from retrieval.open.wording import text_key
+from retrieval.open.wording import likeness, sketch, text_key
 
 PRECEDENT_FEATURES = 4
-# Thousands of words share each bit, and hundreds of a large graph's names each answer code.
-_WORD_BITS, _ANSWER_CODES = 127, 65_521
+# Many of a large graph's names share each.
+_ANSWER_CODES = 65_521
 
 
 class Precedent(NamedTuple):
     """A training question. Its text cannot be read back from this."""
 
     topic: int
-    # A bit for each of its words.
+    # Their `sketch`.
     words: int
     answers: list[int]
 
@@ -27,7 +27,7 @@ class Precedent(NamedTuple):
     def of(cls, topic: str, words: Sequence[str], answers: Iterable[str]) -> Self:
         key = _topic_key(topic)
         codes = _answer_codes(key, np.array(list(map(text_key, answers)), np.int64))
-        return cls(key, _word_bits(key, words), sorted(codes.tolist()))
+        return cls(key, sketch(map(text_key, words), key), sorted(codes.tolist()))
 
 
 class Precedents:
@@ -45,26 +45,21 @@ class Precedents:
         """
         features = np.zeros((len(example.answer_keys), PRECEDENT_FEATURES), np.float32)
         topic = _topic_key(example.middle_names[0])
-        own, codes = _word_bits(topic, example.words), _answer_codes(topic, example.answer_keys)
+        own, codes = sketch(map(text_key, example.words), topic), _answer_codes(topic, example.answer_keys)
         for _, words, answers in self._by_topic.get(topic, ()):
             if words != own:
-                likeness = (own & words).bit_count() / (own | words).bit_count()
+                alike = likeness(own, words)
                 was_right = np.isin(codes, answers)
                 features[:, 0] += was_right
-                features[:, 1] = np.maximum(features[:, 1], was_right * likeness)
+                features[:, 1] = np.maximum(features[:, 1], was_right * alike)
                 features[:, 2] += 1
-                features[:, 3] = np.maximum(features[:, 3], likeness)
+                features[:, 3] = np.maximum(features[:, 3], alike)
         features[:, ::2] = np.log1p(features[:, ::2]) / (1, 2)
         return features
 
 
 def _topic_key(name: str) -> int:
     return zlib.crc32(name.encode())
-
-
-def _word_bits(topic: int, words: Sequence[str]) -> int:
-    """Salted by the topic, so that the bits of common words cannot be learnt by counting."""
-    return sum({1 << zlib.crc32(word.encode(), topic) % _WORD_BITS for word in words})
 
 
 def _answer_codes(topic: int, keys: np.ndarray) -> np.ndarray:
