@@ -18,6 +18,10 @@ from hypothesis import settings
 from cypher import server
 from cypher.managed import ManagedGraph
 
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # OpenMP's threads spin while they wait, and would starve the other workers.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
