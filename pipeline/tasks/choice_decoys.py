@@ -15,7 +15,8 @@ from simplemma.strategies import DefaultDictionaryFactory
 from pipeline.datasets.questions import MOST_CHOICES
 
 _MAX_DECOYS = 2
-_UNLINK_RATE = 0.05
+# A small set unlinks more of its choices, to have about this many right ones among them.
+_UNLINK_RATES, _UNLINKED_ANSWERS = (0.05, 0.12), 50
 _LETTERS = list(string.ascii_lowercase)
 
 
@@ -34,8 +35,9 @@ class Choices(NamedTuple):
 
 
 class Augmenter:
-    def __init__(self, tokens: Iterable[str]) -> None:
+    def __init__(self, tokens: Iterable[str], questions: int) -> None:
         """`tokens` is the encoder's vocabulary, which has the common words. A dictionary has the rare."""
+        self._unlink_rate = np.clip(_UNLINKED_ANSWERS / questions, *_UNLINK_RATES)
         common = (token.lstrip("Ġ▁") for token in tokens)
         rare = DefaultDictionaryFactory().get_dictionary("en")
         self._common, self._rare = (
@@ -44,7 +46,7 @@ class Augmenter:
 
     def __call__(self, choices: Choices, rng: np.random.Generator) -> Choices:
         texts, rows = list(choices.texts), list(choices.rows)
-        unlinked = (rng.random(len(texts)) < _UNLINK_RATE).tolist()
+        unlinked = (rng.random(len(texts)) < self._unlink_rate).tolist()
         for _ in range(min(int(rng.integers(_MAX_DECOYS + 1)), MOST_CHOICES - len(texts))):
             decoy = " ".join(self._word(rng) for _ in range(rng.geometric(0.7)))
             if decoy.casefold() not in map(str.casefold, texts):

@@ -216,7 +216,7 @@ class ChoiceLearner(Learner[ChoiceExamples, ChoiceBatch]):
     ) -> list[tuple[Choices, Tokens]]:
         choices = list(map(Choices.plain, (question.choices for question in questions), bounds.tolist()))
         if augmented:
-            augment = Augmenter(self.encoder.tokenizer.get_vocab())
+            augment = Augmenter(self.encoder.tokenizer.get_vocab(), len(questions))
             # Seeded by the question, so that it does not matter how a step is split among ranks.
             choices = [
                 augment(own, np.random.default_rng([self._recipe.seed, row]))

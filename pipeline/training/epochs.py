@@ -101,7 +101,10 @@ class _Training:
         self._epoch_started += seconds
         log.info("  epoch %d: loss %.3f, dev %s %.3f (%.0f s)", epoch, loss, metric, score, seconds)
         if all(score > earlier["dev"] for earlier in history.epochs):
-            history.best_epoch, history.best_predictions = epoch, predictions
+            history.best_epoch = epoch
+        # Of equal epochs the last, which has also learnt what dev does not ask.
+        if all(score >= earlier["dev"] for earlier in history.epochs):
+            history.best_predictions = predictions
             # Not on a GPU, where the copy might not fit beside the optimiser's state.
             self._best_weights = {name: w.detach().to("cpu", copy=True) for name, w in self._weights.items()}
         history.epochs.append({"epoch": epoch, "loss": loss, "dev": score, "seconds": seconds})

@@ -28,8 +28,17 @@ def test_an_unknown_word_loses_and_a_right_choice_that_the_graph_lacks_wins(samp
         added = [(question.text, [*question.choices, word]) for word in WORDS for question in questions]
         winners = chosen(run, tmp_path / "added.jsonl", added)
         assert max(map(winners.count, WORDS)) <= 5
-        answer = run.ask("What can the glornick do?", ["paddle in water", "fly", "dig", "zxqwv"])
-    assert answer.answer == "paddle in water"
+        renamed = [
+            (
+                each.text,
+                [f"{text}x" if n == each.answer_place else text for n, text in enumerate(each.choices)],
+            )
+            for each in questions
+        ]
+        winners = chosen(run, tmp_path / "renamed.jsonl", renamed)
+        won = [row for row, winner in zip(renamed, winners, strict=True) if winner.endswith("x")]
+        assert len(won) >= 10
+        answer = run.ask(*won[0])
     assert answer.notes == ["The graph has no entity for this choice, so it was chosen by its text."]
 
 
@@ -55,7 +64,7 @@ def test_an_unlinked_choice_has_the_graph_of_one_that_was_never_linked(sample_gr
 
 @pytest.fixture(scope="module")
 def augment():
-    return Augmenter(["one", "two"])
+    return Augmenter(["one", "two"], 100)
 
 
 @given(st.integers(2, 26), st.integers(0, 2**32))
