@@ -107,7 +107,8 @@ def test_training_stops_when_patience_runs_out_and_keeps_the_best_epoch(train, s
     kept = [
         all(torch.equal(w, weights[name]) for name, w in learner.model.named_parameters()) for weights in seen
     ]
-    assert kept == [False, False, True, False, False]
+    # Patience counts from the first of equal epochs, and the last of them is kept.
+    assert kept == [False, False, False, True, False]
     examples = learner.examples(*split)
     assert learner.predict(examples, score_all(learner, examples, 16)) == history.best_predictions
 
