@@ -1,0 +1,1 @@
+"""What the shipped parser is trained on: model-written domains, their questions, and a grammar for more."""

@@ -1,0 +1,153 @@
+"""A domain's file: a schema, the ways in which people speak of it, and questions with their queries."""
+
+import re
+import tomllib
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator
+
+from cypher.kinds import Kind, ValueKind
+from pipeline.text2cypher.corpus.notation import read_query
+from retrieval.parsing.ontology import PERIOD, Attribute, Field, NodeType, Ontology, Relation, name_words
+from retrieval.parsing.query import Query, walk
+
+DOMAINS = Path(__file__).with_name("domains")
+_KINDS = {kind: Kind(kind) for kind in ("number", "year", "date", "time", "boolean")}
+
+
+def _with_gaps(phrases: tuple[str, ...]) -> tuple[str, ...]:
+    if bad := [phrase for phrase in phrases if phrase.count("{}") != 1]:
+        raise ValueError(f"{bad[0]!r} needs exactly one {{}}")
+    return phrases
+
+
+Choices = Annotated[tuple[str, ...], BeforeValidator(lambda text: re.findall(r"[^|\s](?:[^|]*[^|\s])?", text))]
+Phrases = Annotated[Choices, AfterValidator(_with_gaps)]
+
+
+class _Strict(BaseModel, frozen=True, extra="forbid"):
+    pass
+
+
+class Property(_Strict, frozen=True):
+    kind: Literal["name", "text", "category", "code", "prose", "number", "year", "date", "time", "boolean"]
+    names: Choices = ()
+    values: Choices = ()
+    nouns: Choices = ()
+    says: Phrases = ()
+    asks: Phrases = ()
+    # Each is "superlative/comparative".
+    high: Choices = ()
+    low: Choices = ()
+    # Adjectives for the two values of a boolean.
+    yes: Choices = ()
+    no: Choices = ()
+    # Whether a value can stand before the noun, or in its place.
+    use: Literal["", "adjective", "noun"] = ""
+    bound: Literal["", "start", "end"] = ""
+
+
+class Label(_Strict, frozen=True):
+    names: Choices = ()
+    nouns: Choices
+    is_person: bool = False
+    properties: dict[str, Property]
+
+
+class Wording(_Strict, frozen=True):
+    """Ways to say that a source is joined to a target."""
+
+    forward: Phrases = ()
+    backward: Phrases = ()
+    source_roles: Phrases = ()
+    target_roles: Phrases = ()
+
+
+class Relationship(Wording, frozen=True):
+    source: str
+    target: str
+    # One that starts with "<" is the name of the relationship when it is stored the other way round.
+    names: Choices = ()
+    is_symmetric: bool = False
+    properties: dict[str, Property] = {}
+
+
+class Shortcut(Wording, frozen=True):
+    """A path of several hops that people say in one."""
+
+    path: str
+
+
+class Written(NamedTuple):
+    question: str
+    # None if the graph cannot answer it. The words to blame then stand between asterisks.
+    query: Query | None
+
+
+class Domain(_Strict, frozen=True):
+    labels: dict[str, Label]
+    relationships: dict[str, Relationship]
+    shortcuts: list[Shortcut] = []
+    questions: str = ""
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        return cls.model_validate(tomllib.loads(path.read_text(encoding="utf-8")))
+
+    @cached_property
+    def properties(self) -> dict[Field, Property]:
+        owners: list[tuple[str, bool, Label | Relationship]] = [
+            *((name, False, label) for name, label in self.labels.items()),
+            *((name, True, relationship) for name, relationship in self.relationships.items()),
+        ]
+        return {
+            Field(name, key, on_relation): each
+            for name, on_relation, owner in owners
+            for key, each in owner.properties.items()
+        }
+
+    @cached_property
+    def ontology(self) -> Ontology:
+        attributes = {
+            field: Attribute(
+                field,
+                ValueKind(_KINDS.get(each.kind, Kind.TEXT)),
+                name_words(field.key),
+                is_name=each.kind == "name",
+            )
+            for field, each in self.properties.items()
+        }
+        bounds = {(field._replace(key=PERIOD), each.bound): field for field, each in self.properties.items()}
+        for (period, bound), start in bounds.items():
+            if bound == "start" and (end := bounds.get((period, "end"))):
+                attributes[period] = Attribute(period, attributes[start].values, PERIOD, bounds=(start, end))
+        return Ontology(
+            {name: NodeType(name, name_words(name)) for name in self.labels},
+            {
+                name: Relation(name, name_words(name), ((each.source, each.target),))
+                for name, each in self.relationships.items()
+            },
+            attributes,
+        )
+
+    def query(self, text: str) -> Query:
+        symmetric = {name for name, each in self.relationships.items() if each.is_symmetric}
+        return read_query(text, self.ontology, symmetric)
+
+    def read_line(self, line: str) -> Written:
+        question, text = map(str.strip, line.split("=>"))
+        if text == "none":
+            if not re.search(r"\*.+\*", question):
+                raise ValueError("no words stand between asterisks")
+            return Written(question, None)
+        query = self.query(text)
+        for clause in walk(query.clauses):
+            if clause.value is not None and str(clause.value) not in question:
+                raise ValueError(f"the question does not have the words {clause.value!r}")
+        return Written(question, query)
+
+    @cached_property
+    def written(self) -> list[Written]:
+        return [self.read_line(line) for line in self.questions.splitlines() if line.strip()]
