@@ -67,6 +67,16 @@ def run_query(
     return connection.transact(time_limited(work, seconds), write=write)
 
 
+def run_read(connection: Connection, query: str, seconds: float) -> Result:
+    """Run a query that the pipeline wrote, whose plan therefore needs no check, in a read transaction."""
+
+    def work(transaction: "neo4j.ManagedTransaction") -> Result:
+        result = transaction.run(query)
+        return Result(list(result.keys()), _rows(result, DEFAULT_MAX_ROWS), {})
+
+    return connection.transact(time_limited(work, seconds))
+
+
 def time_limited(work: _Work[T], seconds: float) -> _Work[T]:
     """`work` for `Connection.transact`, which the server stops after `seconds`. A failure is not retried."""
     from neo4j import unit_of_work

@@ -234,6 +234,13 @@ def _parser(kind: Kind, format: str) -> Callable[[str], Any]:
     return parse
 
 
+def number_marks(format: str) -> tuple[list[str], str]:
+    """The signs and separators that a number format puts among the digits, and its decimal mark."""
+    prefix, suffix = _units(format)
+    separators, mark = _NUMBERS[format.removeprefix(prefix).removesuffix(suffix)]
+    return [*filter(None, (prefix, suffix)), *separators], mark
+
+
 def _number_parser(format: str) -> Callable[[str], float | None]:
     prefix, suffix = _units(format)
     separators, mark = _NUMBERS[format.removeprefix(prefix).removesuffix(suffix)]

@@ -90,6 +90,12 @@ def read_schema(graph: Graph, seconds: float = DEFAULT_SECONDS) -> Schema:
         return _Reader(connection, graph.exists(), seconds).schema()
 
 
+def read_parts(connection: Connection, parts: Sequence[str], parameters: dict[str, Any], seconds: float) -> Rows:
+    """Run the query that these named parts make up."""
+    query = "".join(map(query_text, parts))
+    return connection.transact(time_limited(lambda work: work.run(query, parameters).values(), seconds))
+
+
 class _Reader:
     """Each query scans the store once. On Neo4j 5, a query for each label or type would plan for longer."""
 
@@ -115,15 +121,13 @@ class _Reader:
         return Schema(tuple(labels), tuple(relationships), self._has_entities)
 
     def _read(self, *parts: str, **parameters: Any) -> Rows:
-        query, parameters = "".join(map(query_text, parts)), {"base": self._base, **_CUTS, **parameters}
-        work = time_limited(lambda transaction: transaction.run(query, parameters).values(), self._seconds)
-        return self._connection.transact(work)
+        return read_parts(self._connection, parts, {"base": self._base, **_CUTS, **parameters}, self._seconds)
 
     def _counts(self, elements: str) -> dict[str, int]:
         return dict(sorted(map(tuple, self._read(elements, "schema_counts"))))
 
     def _joins(self, counts: dict[str, int]) -> dict[str, tuple[Join, ...]]:
-        shares = _shares(counts, MAX_JOIN_RELATIONSHIPS)
+        shares = sample_shares(counts, MAX_JOIN_RELATIONSHIPS)
         seen: Counter[str] = Counter()
         pairs: dict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)
         for name, *ends, count in self._read(_RELATIONSHIPS, "schema_sample", "schema_joins", shares=shares):
@@ -142,7 +146,7 @@ class _Reader:
         self, elements: str, counts: dict[str, int], hidden: list[str]
     ) -> dict[str, tuple[int, tuple[Property, ...]]]:
         """The size of each owner's sample, and its properties."""
-        shares = _shares(counts, MAX_PROPERTY_ELEMENTS)
+        shares = sample_shares(counts, MAX_PROPERTY_ELEMENTS)
         rows = self._read(elements, "schema_sample", "schema_values", shares=shares, hidden=hidden)
         sampled = {owner: count for owner, key, count, *_ in rows if not key}
         values = {(owner, key): found for owner, key, *_, found in rows}
@@ -171,7 +175,7 @@ def _property(name: str, count: int, distinct: int, values: Sequence[Any]) -> Pr
     return Property(name, count, distinct, tuple(sorted(types)), infer_kind(values, name), tuple(examples))
 
 
-def _shares(counts: dict[str, int], total: int) -> dict[str, float]:
+def sample_shares(counts: dict[str, int], total: int) -> dict[str, float]:
     """The share of each group to read, so that they come to about `total`. Small groups are read whole."""
     shares = {}
     for done, name in enumerate(sorted(counts, key=counts.__getitem__)):

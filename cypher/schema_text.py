@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from cypher.expressions import identifier
 from cypher.kinds import ISO, ValueKind
 from cypher.schema import Label, Property, Relationship, Schema
 
@@ -103,7 +104,7 @@ def _count(count: int, group: Label | Relationship) -> str:
 
 def _token(name: str) -> str:
     """A label or a type as it stands in a Cypher pattern."""
-    return name and f":{name if name.isidentifier() else '`' + name.replace('`', '``') + '`'}"
+    return name and f":{identifier(name)}"
 
 
 def _plain(value: Any) -> Any:

@@ -66,6 +66,12 @@ def name_nodes(
     return pl.DataFrame([*structure.rename({KEY: "key"}), names, *_set_aside(properties, names)])
 
 
+def name_keys(label: str, nodes: pl.DataFrame) -> tuple[str, ...]:
+    """The properties that would name these nodes of one label, given as a column of text for each."""
+    choices = _choices(label, pl.int_range(len(nodes), eager=True), nodes.to_dict())
+    return min(choices, default=(0, ()))[1]
+
+
 def label_and_key(key: pl.Expr) -> pl.Expr:
     """'Crime 1325', or the key alone if it is made of words."""
     label = pl.col(LABELS).list.min()

@@ -52,12 +52,24 @@ class Attribute:
     is_name: bool = False
     # In a graph of triples, the key is a relation, and the values are the names of the nodes that it leads to.
     is_relation: bool = False
+    # Whether it is its owner's `name_keys` joined, such as a full name.
+    is_joined: bool = False
+    # Whether its values are stored as several types.
+    is_mixed: bool = False
+    # How many different values it has, and whether no two owners share one.
+    distinct: int = 0
+    is_unique: bool = True
     # The start and the end of a `PERIOD`.
     bounds: tuple[Field, Field] | None = None
 
     @property
+    def scalar(self) -> ValueKind:
+        """The kind of its value, or of a list's items."""
+        return self.values.items or self.values
+
+    @property
     def kind(self) -> Kind:
-        return (self.values.items or self.values).kind
+        return self.scalar.kind
 
     @property
     def is_list(self) -> bool:
@@ -67,12 +79,14 @@ class Attribute:
 @dataclass(frozen=True)
 class NodeType:
     name: str
-    # Empty for a type that was induced from relations, which has no label in the graph.
+    # Empty for a type that was induced from relations. Its gloss is then a few of its names.
     words: str
     gloss: str = ""
-    # The properties that together say what a node is called, and those that may hold its source's id.
+    # The label that its nodes have, if any.
+    label: str = ""
+    # The properties that together say what a node is called, and the one that holds its source's id.
     name_keys: tuple[str, ...] = ()
-    id_keys: tuple[str, ...] = ()
+    id_key: str | None = None
     count: int = 0
 
 

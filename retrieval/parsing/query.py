@@ -1,9 +1,8 @@
 """A query as a tree of clauses, rooted at the nodes that are asked for."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from enum import IntEnum, auto
-from typing import Any
+from typing import Any, NamedTuple
 
 from retrieval.parsing.ontology import Field, Step
 
@@ -57,13 +56,12 @@ COMPARISONS = (Op.EQUAL, Op.ABOVE, Op.AT_LEAST, Op.BELOW, Op.AT_MOST)
 SEARCHES = (Op.CONTAINS, Op.STARTS, Op.ENDS)
 
 
-@dataclass(frozen=True)
-class Clause:
+class Clause(NamedTuple):
     """One thing that a query says of a node, or of the relationship by which it was reached."""
 
     op: Op
     field: Field | None = None
-    # An `Anchor`. In a training example that is not yet linked, the question's words for it.
+    # A `Mention`. In a training example that is not yet linked, the question's words for it.
     value: Any = None
     # Whether the value names another node, and stands for that node's own value of the field.
     of_other: bool = False
@@ -83,8 +81,7 @@ class Clause:
         return self.op in GROUPINGS or (self.op in COMPARISONS and self.field is None)
 
 
-@dataclass(frozen=True)
-class Query:
+class Query(NamedTuple):
     head: Op
     root: str
     clauses: tuple[Clause, ...] = ()

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator
 
 from cypher.kinds import Kind, ValueKind
 from pipeline.text2cypher.corpus.notation import read_query
+from retrieval.names.words import lemma
 from retrieval.parsing.ontology import PERIOD, Attribute, Field, NodeType, Ontology, Relation, name_words
 from retrieval.parsing.query import Query, walk
 
@@ -131,6 +132,28 @@ class Domain(_Strict, frozen=True):
             },
             attributes,
         )
+
+    @cached_property
+    def vocabulary(self) -> dict[Field, set[str]]:
+        """The lemmas of all that is listed for each property, and for each label and relationship."""
+        listed: dict[Field, list[BaseModel]] = {
+            **{Field(name, ""): [each] for name, each in self.labels.items()},
+            **{Field(name, "", True): [each] for name, each in self.relationships.items()},
+            **{field: [] for field in self.ontology.attributes},
+            **{field: [each] for field, each in self.properties.items()},
+        }
+        for shortcut in self.shortcuts:
+            for clause in walk(self.query(shortcut.path).clauses):
+                if clause.step:
+                    listed[Field(clause.step.relation, "", True)].append(shortcut)
+
+        def texts(part: BaseModel) -> list[str]:
+            return [text for name, value in part if isinstance(value, tuple) and name != "values" for text in value]
+
+        return {
+            field: set(map(lemma, name_words(" ".join([field.key or field.owner, *(text for part in parts for text in texts(part))])).split()))
+            for field, parts in listed.items()
+        }
 
     def query(self, text: str) -> Query:
         symmetric = {name for name, each in self.relationships.items() if each.is_symmetric}

@@ -1,7 +1,6 @@
 """Reads the queries of a domain's questions. They are written in Python's syntax, and are never evaluated."""
 
 import ast
-from dataclasses import replace
 
 from retrieval.parsing.ontology import Direction, Field, Ontology, Step
 from retrieval.parsing.query import HEADS, Clause, Op, Query
@@ -51,10 +50,10 @@ class _Reader:
         match item:
             case ast.UnaryOp(ast.Not(), inner):
                 (clause,) = self._item(inner, owner, on_relation)
-                return [replace(clause, negated=not clause.negated)]
+                return [clause._replace(negated=not clause.negated)]
             case ast.BoolOp(ast.Or(), items):
                 first, *others = self._clauses(items, owner, on_relation)
-                return [first, *(replace(other, is_alternative=True) for other in others)]
+                return [first, *(other._replace(is_alternative=True) for other in others)]
             case ast.Name(key):
                 return [Clause(Op.HAS, field(key))]
             case ast.Compare(ast.Name(key), [sign], [right]):

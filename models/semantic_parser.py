@@ -1,0 +1,262 @@
+"""A semantic parser that reads a schema as text, and so needs no training for a new one."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+_EPSILON = 1e-3
+
+
+class Packed(NamedTuple):
+    """Texts packed into rows. Each tensor is [rows, tokens]."""
+
+    ids: Tensor
+    positions: Tensor
+    # A token attends to those of its own segment.
+    segments: Tensor
+    flags: Tensor
+    # The output vector that a token is averaged into, counted from 1. 0 is for none.
+    groups: Tensor
+
+
+class QuestionBatch(NamedTuple):
+    # [batch, words]: the group of each word in a `Packed`, or 0 for padding.
+    groups: Tensor
+    flags: Tensor
+    # [batch, words, terms, features]: how alike a word and a term are, to a frozen encoder and by spelling.
+    likeness: Tensor
+    # [batch, words, terms]: the terms of the attributes in which a word was found as a value.
+    links: Tensor
+    # [batch, mentions, words]: the share of each word in a mention. Mention 0 is empty.
+    mentions: Tensor
+    # [batch, words]: 1 for a word that must be used as a value.
+    is_marked: Tensor
+
+
+class Memory(NamedTuple):
+    """What the decoder reads."""
+
+    # [batch, words, width], and [batch, words].
+    words: Tensor
+    mask: Tensor
+    # [terms, width]
+    terms: Tensor
+    # [batch, words, terms]: the log-probability that a word stands for a term.
+    alignment: Tensor
+    mentions: Tensor
+    # [terms, 2 * types]: the terms at a type, and those a hop further.
+    nearby: Tensor
+    is_marked: Tensor
+
+
+class States(NamedTuple):
+    # [batch, steps, width]
+    vectors: Tensor
+    # [batch, steps, words]: how much of each word is left to explain.
+    left: Tensor
+
+
+class Attention(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads, self.norm = heads, nn.LayerNorm(width)
+        self.query, self.key_value, self.out = nn.Linear(width, width), nn.Linear(width, 2 * width), nn.Linear(width, width)
+
+    def forward(self, x: Tensor, source: Tensor | None = None, mask: Tensor | None = None) -> Tensor:
+        """Without `source` it is self-attention, and without `mask` that is causal."""
+        normed = self.norm(x)
+        parts = (self.query(normed), *self.key_value(normed if source is None else source).chunk(2, -1))
+        query, key, value = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2).expand(len(x), -1, -1, -1) for part in parts)
+        keep = None if mask is None else mask[:, None, None]
+        if keep is None:
+            keep = torch.ones(x.shape[1], x.shape[1], dtype=torch.bool, device=x.device).tril()
+        # For texts this short, the fused kernel's backward pass is ten times as slow on a CPU.
+        attended = (query @ key.mT * key.shape[-1] ** -0.5).masked_fill(~keep, -torch.inf).softmax(-1) @ value
+        return self.out(attended.transpose(1, 2).flatten(2))
+
+
+def _feed_forward(width: int) -> nn.Module:
+    return nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width), nn.GELU(), nn.Linear(3 * width, width))
+
+
+class SemanticParser(nn.Module):
+    """Aligns a question's words with a schema's terms, then scores the actions that build a query.
+
+    An action is a row of numbers: its term, its owner's term, its type, its mention, one that is not read,
+    and then one for each of `categories`, starting with its symbol. Most of its score comes from pointers:
+    heads attend over the words, and an action gains where those words are aligned with its terms.
+    """
+
+    def __init__(
+        self,
+        encoder: nn.Module,
+        categories: Sequence[int],
+        flags: int,
+        features: int,
+        roles: int,
+        width: int = 192,
+        layers: int = 3,
+        heads: int = 4,
+        frozen_layers: int = 2,
+        dropout: float = 0.1,
+    ) -> None:
+        super().__init__()
+        self.encoder, self.heads, self.dropout = encoder, heads, dropout
+        inner, hidden = self.get_parameter("encoder.embeddings.word_embeddings.weight").shape[1], 64
+        self.frozen_layers = frozen_layers
+        for name in ("embeddings", *(f"encoder.layer.{layer}" for layer in range(frozen_layers))):
+            encoder.get_submodule(name).requires_grad_(False)
+        self.input_flags = nn.Embedding(flags, inner, _weight=torch.zeros(flags, inner))
+        self.roles = nn.Embedding(roles, inner, _weight=torch.zeros(roles, inner))
+        self.term_parts = nn.Sequential(nn.Linear(4 * inner, width), nn.GELU(), nn.Linear(width, inner))
+        self.temperature = nn.Parameter(torch.tensor(2.0))
+        self.word_gates = nn.Linear(inner, 2 + 16)
+        self.term_gates = nn.Embedding(roles, 16)
+        self.likeness, self.likeness_out = nn.Linear(2 * features + 2, 16), nn.Linear(16, 1)
+
+        self.to_word, self.to_term = nn.Linear(inner, width), nn.Linear(inner, width)
+        self.word_flags, self.word_places = nn.Embedding(flags, width), nn.Embedding(128, width)
+        self.fuse = nn.Linear(2 * width + roles + 1, width)
+        self.fusion = nn.ModuleList([Attention(width, heads), _feed_forward(width)])
+        self.memory_norm = nn.LayerNorm(width)
+
+        self.register_buffer("offsets", torch.tensor([0, *categories[:-1]]).cumsum(0), persistent=False)
+        self.action_categories = nn.Embedding(sum(categories), width)
+        self.action_parts, self.steps = nn.Linear(4 * width, width), nn.Embedding(64, width)
+        self.decoder = nn.ModuleList(
+            nn.ModuleList([Attention(width, heads), Attention(width, heads), _feed_forward(width)]) for _ in range(layers)
+        )
+        self.left, self.preference = nn.Linear(width + 2, width), nn.Parameter(torch.linspace(0, 1, heads))
+        self.state_norm = nn.LayerNorm(width)
+
+        self.pointer_query, self.pointer_key = nn.Linear(width, width), nn.Linear(width, width)
+        # Six ways to read a term: as an owner, a root, an attribute, and a relation in each direction.
+        self.term_queries, self.mention_query = nn.Linear(width, 6 * 48), nn.Linear(width, width)
+        self.term_keys = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, 48))
+        self.symbols, self.mention_symbols = nn.Linear(width, categories[0]), nn.Linear(width, categories[0])
+        self.choice_categories = nn.EmbeddingBag(sum(categories), hidden, mode="sum")
+        self.choice_state, self.choice_evidence = nn.Linear(width, hidden), nn.Linear(10 * (heads + 4), hidden)
+        self.choice_out = nn.Sequential(nn.ReLU(), nn.Linear(hidden, hidden), nn.ReLU(), nn.Linear(hidden, 1))
+        for table in (self.word_flags, self.word_places, self.action_categories, self.steps, self.choice_categories, self.term_gates):
+            nn.init.normal_(table.weight, std=0.1)
+
+    def read(self, packed: Packed) -> Tensor:
+        """[groups, inner]: the encoder's mean over each group."""
+        x = self.encoder.get_submodule("embeddings")(packed.ids, torch.zeros_like(packed.ids), packed.positions)
+        is_apart = packed.segments[:, None, :, None] != packed.segments[:, None, None, :]
+        mask = is_apart.to(torch.bfloat16 if torch.is_autocast_enabled(x.device.type) else x.dtype) * -1e9
+        for depth, layer in enumerate(self.encoder.get_submodule("encoder.layer").children()):
+            if depth == self.frozen_layers:
+                x = self._drop(x) + 4 * self.input_flags(packed.flags)
+            x = layer(x, mask)
+        x, groups = x.flatten(0, 1).float(), packed.groups.flatten()
+        counts = torch.bincount(groups)
+        return x.new_zeros(len(counts), x.shape[1]).index_add(0, groups, x) / counts.clamp(min=1)[:, None]
+
+    def encode_terms(self, parts: Tensor, roles: Tensor) -> Tensor:
+        """`parts` [terms, 4, inner] are frozen embeddings of a term's name, gloss, first word and last word."""
+        return 4 * (parts[:, 0] + parts[:, 1]) + self.term_parts(self._drop(16 * parts.flatten(1))) + self.roles(roles)
+
+    def remember(self, vectors: Tensor, terms: Tensor, roles: Tensor, nearby: Tensor, batch: QuestionBatch) -> Memory:
+        """`vectors` come from `read`. The first two terms are "no term" and "a missing one"."""
+        words, mask = vectors[batch.groups], batch.groups > 0
+        cosines = F.normalize(words, dim=-1) @ F.normalize(terms, dim=-1).T
+        gates = self.word_gates(words)
+        # Each word also sees how its neighbours fit the term.
+        padded = F.pad(batch.likeness, (0, 0, 0, 0, 1, 1))
+        beside = torch.maximum(padded[:, 2:], padded[:, :-2])
+        features = torch.cat([batch.likeness, beside, cosines[..., None], batch.links[..., None]], -1)
+        hidden = self.likeness(features) + gates[:, :, None, 2:] + self.term_gates(roles)
+        logits = cosines * self.temperature.exp() + 4 * self.likeness_out(hidden.relu())[..., 0]
+        alignment = torch.cat([4 * gates[..., :2], logits[..., 2:]], -1).float().log_softmax(-1)
+
+        shares, terms = alignment.exp(), F.dropout(self.to_term(terms), 2 * self.dropout, self.training)
+        by_role = shares @ F.one_hot(roles, self.roles.num_embeddings).float()
+        x = self.to_word(self._drop(words)) + self.word_flags(batch.flags) + self.word_places.weight[: words.shape[1]]
+        x = x + self.fuse(torch.cat([shares @ terms, batch.links @ terms, by_role, shares[..., :1]], -1))
+        x = x + self._drop(self.fusion[0](x, mask=mask))
+        x = self.memory_norm(x + self._drop(self.fusion[1](x)))
+        return Memory(x, mask, terms, alignment, batch.mentions, nearby, batch.is_marked)
+
+    def states(self, memory: Memory, history: Tensor) -> States:
+        """The states after the actions `history`: [batch, steps, columns], whose first is all zeros.
+
+        `memory` has the same batch size, or one of 1.
+        """
+        shares = memory.alignment.exp().transpose(1, 2)
+        # The words that stand for each term.
+        said = (shares / shares.sum(-1, keepdim=True).clamp(min=0.5)) @ memory.words
+        rows = torch.arange(len(history), device=history.device)[:, None] % len(said)
+        term, owner, mention = history[..., 0], history[..., 1], history[..., 3]
+        parts = [memory.terms[owner], said[rows, term], said[rows, owner], (memory.mentions @ memory.words)[rows, mention]]
+        x = self.action_parts(torch.cat(parts, -1)) + self.action_categories(history[..., 5:] + self.offsets).sum(-2)
+        # A word is left to explain as far as it stands for a term, or is in a mention, that no action has used.
+        uses = (F.one_hot(term, len(memory.terms)) + F.one_hot(owner, len(memory.terms)) * (owner != term)[..., None]).cumsum(1)
+        unused = (uses[..., 2:] == 0).float() @ shares[:, 2:]
+        in_mention = (memory.mentions > 0).float()
+        is_taken = (F.one_hot(mention, in_mention.shape[1]).cumsum(1).float() @ in_mention).clamp(max=1)
+        left = torch.maximum(unused.float(), memory.is_marked[:, None]) * (1 - is_taken) * memory.mask[:, None]
+        totals = torch.stack([left.sum(-1) / 2, left.amax(-1)], -1)
+        x = x + self.steps.weight[: history.shape[1]] + self.left(torch.cat([left @ memory.words / (1 + totals[..., :1]), totals], -1))
+        for layer in self.decoder:
+            own, across, feed_forward = layer.children()
+            x = x + self._drop(own(x))
+            x = x + self._drop(across(x, memory.words, memory.mask))
+            x = x + self._drop(feed_forward(x))
+        return States(self.state_norm(x), left)
+
+    def forward(self, memory: Memory, at_steps: States, choices: Tensor, batch: Tensor, step: Tensor, ways: Tensor) -> Tensor:
+        """The logit of each of `choices` [choices, columns], which is open at `at_steps[batch, step]`.
+
+        `ways` gives, for each symbol, which of the six term queries reads its term.
+        """
+        term, owner, types, mention, _, symbol = choices[:, :6].unbind(1)
+        states, left = at_steps
+        query = self.pointer_query(states).unflatten(-1, (self.heads, -1))
+        key = self.pointer_key(memory.words).unflatten(-1, (self.heads, -1))
+        logits = torch.einsum("bshd,bwhd->bshw", query, key).float() / key.shape[-1] ** 0.5
+        logits = logits + self.preference[:, None] * (left[:, :, None] + 0.05).log()
+        pointers = logits.masked_fill(~memory.mask[:, None, None], -torch.inf).softmax(-1)
+        # Two fixed heads: all the words that are left, and the first of them.
+        first = left * (1 - left.detach().cumsum(-1) + left.detach()).clamp(min=0)
+        pointers = torch.cat([pointers, left[:, :, None], first[:, :, None]], 2)
+
+        shares = memory.alignment.exp() * memory.mask[..., None]
+        # [batch, words, terms + 2 * types + mentions]: all that a word can be evidence for.
+        targets = torch.cat([shares, shares @ memory.nearby, (memory.mentions > 0).transpose(1, 2)], -1).float()
+        pointed = torch.einsum("bshw,bwn->bsnh", pointers, targets)
+        anywhere = torch.stack([targets.amax(1), targets.sum(1) / 2], -1)
+        terms, count = memory.nearby.shape[0], memory.nearby.shape[1] // 2
+        places = torch.stack([term, owner, terms + types, terms + count + types, terms + 2 * count + mention], 1)
+        at = batch * states.shape[1] + step
+        evidence = torch.cat(
+            [_pick(pointed.flatten(0, 1), at[:, None], places), _pick(anywhere, batch[:, None], places)], -1
+        ).flatten(1)
+        hidden = self.choice_evidence(torch.cat([evidence, (evidence + _EPSILON).log() / 4], 1))
+        hidden = hidden + self.choice_categories(choices[:, 5:] + self.offsets) + _pick(self.choice_state(states), batch, step)
+
+        readings = self.term_queries(states).unflatten(-1, (6, -1)) @ self.term_keys(memory.terms).T / 7
+        mentions = memory.mentions @ memory.words
+        named = self.mention_query(states) @ mentions.transpose(1, 2) / mentions.shape[-1] ** 0.5
+        direct = (
+            _pick(readings.flatten(0, 2), 6 * at + ways[symbol], term).float()
+            + _pick(readings.flatten(0, 2), 6 * at, owner)
+            + _pick(named.flatten(0, 1), at, mention)
+            + _pick(self.symbols(states).flatten(0, 1), at, symbol)
+            + _pick(self.mention_symbols(mentions).flatten(0, 1), batch * mentions.shape[1] + mention, symbol)
+        )
+        return 2 * self.choice_out(hidden)[:, 0].float() + direct
+
+    def _drop(self, x: Tensor) -> Tensor:
+        """One mask serves all steps or words of a question, since drawing masks is slow."""
+        shape = (len(x), *[1] * (x.ndim - 2), x.shape[-1])
+        return x * F.dropout(x.new_ones(shape), self.dropout) if self.training else x
+
+
+def _pick(table: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    """`table[rows, columns]`, with a backward pass that is several times as fast on a CPU."""
+    places = rows * table.shape[1] + columns
+    return table.flatten(0, 1).index_select(0, places.flatten()).unflatten(0, places.shape)

@@ -1,0 +1,80 @@
+"""Trains the parser on a stream of batches, each about one schema."""
+
+import logging
+import random
+import time
+from collections.abc import Callable, Iterator, Sequence
+from itertools import starmap
+
+import torch
+from torch.utils.data import DataLoader, IterableDataset
+from transformers import get_linear_schedule_with_warmup
+
+from models.device import encoder_training_precision
+from pipeline.text2cypher.corpus.domain import Domain, Written
+from pipeline.text2cypher.corpus.grammar import Generated, Grammar
+from pipeline.text2cypher.corpus.variants import Variant
+from pipeline.text2cypher.examples import Example
+from pipeline.text2cypher.parser import Parser, TrainingBatch
+from retrieval.parsing.choices import ActionSpace
+from retrieval.parsing.values import Embed
+
+Batch = tuple[ActionSpace, Sequence[Example]]
+_ALIGNMENT_WEIGHT = 0.5
+log = logging.getLogger(__name__)
+
+
+def corpus_batches(domains: Sequence[Domain], embed: Embed, seed: int, generated: int = 22, written: int = 14) -> Iterator[Batch]:
+    rng = random.Random(seed)
+    grammars = [Grammar(domain, rng.getrandbits(32)) for domain in domains]
+    while True:
+        for domain, grammar in rng.sample(list(zip(domains, grammars, strict=True)), len(domains)):
+            questions: list[Generated | Written] = [grammar.draw() for _ in range(generated)]
+            variant = Variant(domain, questions + rng.sample(domain.written, min(written, len(domain.written))), rng, embed)
+            examples = list(variant.examples())
+            if any(each.query for each in examples):
+                yield variant.space, examples
+
+
+class _Stream(IterableDataset):
+    def __init__(self, parser: Parser, batches: Iterator[Batch]) -> None:
+        self._parser, self._batches = parser, batches
+
+    def __iter__(self) -> Iterator[TrainingBatch]:
+        return starmap(self._parser.collate, self._batches)
+
+
+def train(
+    parser: Parser,
+    batches: Iterator[Batch],
+    steps: int,
+    learning_rate: float,
+    encoder_learning_rate: float,
+    workers: int = 0,
+    on_step: Callable[[int], None] = lambda _: None,
+) -> None:
+    named = [(name, each) for name, each in parser.model.named_parameters() if each.requires_grad]
+    groups = [
+        {"params": [each for name, each in named if name.startswith("encoder.") == is_encoder], "lr": rate}
+        for is_encoder, rate in ((True, encoder_learning_rate), (False, learning_rate))
+    ]
+    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0.01, fused=True)
+    schedule = get_linear_schedule_with_warmup(optimizer, min(100, steps // 10), steps)
+    recent, started = [], time.perf_counter()
+    loader = DataLoader(_Stream(parser, batches), None, num_workers=workers)
+    for step, batch in zip(range(1, steps + 1), loader, strict=False):
+        parser.model.train()
+        with encoder_training_precision(torch.device("cpu"), True):
+            built, aligned = parser.losses(batch)
+        (built + _ALIGNMENT_WEIGHT * aligned).backward()
+        torch.nn.utils.clip_grad_norm_([each for _, each in named], 5.0, foreach=True)
+        optimizer.step()
+        optimizer.zero_grad()
+        schedule.step()
+        parser.model.eval()
+        recent.append((built.item(), aligned.item()))
+        if step % max(1, min(200, steps // 5)) == 0:
+            losses = torch.tensor(recent).mean(0).tolist()
+            log.info("  step %d of %d: loss %.3f, alignment %.3f (%d s)", step, steps, *losses, time.perf_counter() - started)
+            recent.clear()
+        on_step(step)

@@ -1,0 +1,101 @@
+"""One state of a graph, ready for questions: its ontology, its values, and the means to run a query on it."""
+
+import datetime
+import json
+import shutil
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter
+
+from cypher.adhoc import run_read
+from cypher.connection import Connection
+from cypher.graph import Graph
+from cypher.managed import ManagedGraph
+from pipeline.errors import PipelineError
+from pipeline.storage import cache
+from pipeline.text2cypher.glossary import Glossary, with_glossary
+from pipeline.text2cypher.survey import Survey, survey
+from retrieval.names.words import lower_words
+from retrieval.parsing.choices import ActionSpace
+from retrieval.parsing.compiler import to_cypher
+from retrieval.parsing.mentions import Linked, Mention, MentionLinker
+from retrieval.parsing.query import Op, Query
+from retrieval.parsing.values import Embed, ValueIndex
+
+QUERY_SECONDS = 20
+_SURVEY = TypeAdapter(Survey)
+
+
+class Rows(NamedTuple):
+    cypher: str
+    answer: list[str]
+    keys: list[str]
+    # The keys as they are stored.
+    ids: list[Any]
+    # Whether nothing matched.
+    is_empty: bool
+
+
+def state_of(graph: Graph, connection: Connection) -> str:
+    """A token that moves with every write, whether or not the pipeline loaded the graph."""
+    if isinstance(graph, ManagedGraph):
+        return graph.fingerprint()
+    connection.read("external_info")
+    return connection.bookmark()
+
+
+class View:
+    def __init__(self, graph: Graph, connection: Connection, glossary: Glossary, embed: Embed) -> None:
+        started, self._connection = time.monotonic(), connection
+        self.state = state_of(graph, connection)
+        found = _cached_survey(graph, self.state)
+        self.ontology = with_glossary(found.ontology, glossary)
+        self.index = ValueIndex(self.ontology, dict(zip(self.ontology.attributes, found.values, strict=True)), embed)
+        self.space, self._linker = ActionSpace(self.ontology, self.index), MentionLinker(self.ontology, self.index)
+        self.made, self.seconds = time.monotonic(), time.monotonic() - started
+
+    def link(self, question: str, topics: Sequence[str] = ()) -> Linked:
+        found = [self.index.whole(lower_words(name), name) for name in topics]
+        for name, links in zip(topics, found, strict=True):
+            if not links:
+                raise PipelineError(f"The graph has no entity named {name!r}.")
+        return self._linker.link(question, [link for links in found for link in links])
+
+    def cypher(self, query: Query, pinned: Mapping[Mention, object] | None = None) -> str:
+        return to_cypher(query, self.ontology, datetime.date.today(), pinned)
+
+    def run(self, query: Query, pinned: Mapping[Mention, object] | None = None, seconds: float = QUERY_SECONDS) -> Rows:
+        cypher = self.cypher(query, pinned)
+        result = run_read(self._connection, cypher, seconds)
+        answer, keys, ids = [], [], []
+        for row in result.records():
+            key, measure = row.pop("key", None), row.pop("measure", None)
+            if any(value is not None for value in row.values()) or key is not None:
+                text = ", ".join(map(_text, row.values())) or _text(key)
+                answer.append(text if measure is None else f"{text}: {_text(measure)}")
+                keys += [text if key is None else _text(key)] * ("key" in result.columns)
+                ids.append(key)
+        return Rows(cypher, answer, keys, ids, not answer or (query.head != Op.LIST and answer in (["0"], ["no"])))
+
+
+def _cached_survey(graph: Graph, state: str) -> Survey:
+    def build(folder: Path) -> None:
+        (folder / "survey.json").write_bytes(_SURVEY.dump_json(survey(graph)))
+
+    owner = [graph.name, "" if isinstance(graph, ManagedGraph) else graph.address().user]
+    output = cache.cached("survey", [owner, state], build)
+    found = _SURVEY.validate_json((output.folder / "survey.json").read_bytes())
+    # Each write to a graph would otherwise leave another copy of its values.
+    for folder in [] if output.reused else output.folder.parent.iterdir():
+        if folder != output.folder and (other := cache.read_output(folder)) and other.inputs[0] == owner:
+            shutil.rmtree(folder, ignore_errors=True)
+    return found
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.15g}" if abs(value) < 1e15 else repr(value)
+    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

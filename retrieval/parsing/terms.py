@@ -1,0 +1,74 @@
+"""The words of a schema. Each word of a question is aligned with one of these terms, or with none."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from retrieval.parsing.ontology import Field, Ontology
+
+# Two places before the terms: a word that only holds the question together, and one that the graph lacks.
+GLUE, MISSING = 0, 1
+MAX_DISTANCE = 4
+
+
+class Role(IntEnum):
+    NONE = 0
+    LABEL = 1
+    INDUCED_TYPE = 2
+    RELATION = 3
+    ATTRIBUTE = 4
+
+
+class Term(NamedTuple):
+    role: Role
+    words: str
+    gloss: str
+
+
+class Terms:
+    """Numbers the terms. Attributes that are called the same share one."""
+
+    def __init__(self, ontology: Ontology) -> None:
+        numbers = {Term(Role.NONE, name, ""): number for number, name in enumerate(("glue", "missing"))}
+
+        def number(role: Role, words: str, gloss: str) -> int:
+            return numbers.setdefault(Term(role, words, gloss), len(numbers))
+
+        self.of_type = {
+            name: number(Role.LABEL if each.words else Role.INDUCED_TYPE, each.words, each.gloss)
+            for name, each in ontology.types.items()
+        }
+        self.of_relation = {
+            name: number(Role.RELATION, each.words, each.gloss) for name, each in ontology.relations.items()
+        }
+        self.of_field = {
+            field: number(Role.ATTRIBUTE, each.words, each.gloss) for field, each in ontology.attributes.items()
+        }
+        self.all = list(numbers)
+        # A noun for a type that has no name cannot be told from one for another, so it is always explained.
+        self.free = [GLUE, *(number for term, number in numbers.items() if term.role == Role.INDUCED_TYPE)]
+        self.type_index = {name: index for index, name in enumerate(ontology.types)}
+        self.distances = self._distances(ontology)
+        # [terms, 2 * types]: the terms of a type's own attributes and relations, then those a hop further.
+        own = np.zeros((len(self.all), len(self.type_index)), np.float32)
+        for name, index in self.type_index.items():
+            own[[self.of_field[each.field] for each in ontology.attributes_of(name)], index] = 1
+            own[[self.of_relation[step.relation] for step in ontology.steps[name]], index] = 1
+        named = own.copy()
+        named[list(self.of_type.values()), list(self.type_index.values())] = 1
+        self.nearby = np.hstack([own, (named @ (self.distances == 1) > 0) & (named == 0)])
+
+    def of_owner(self, field: Field) -> int:
+        return (self.of_relation if field.on_relation else self.of_type)[field.owner]
+
+    def _distances(self, ontology: Ontology) -> np.ndarray:
+        """The hops between each two types, up to `MAX_DISTANCE`."""
+        adjacent = np.eye(len(self.type_index), dtype=np.float32)
+        for name, steps in ontology.steps.items():
+            adjacent[self.type_index[name], [self.type_index[step.target] for step in steps]] = 1
+        reached, distances = np.eye(len(adjacent), dtype=np.float32), np.zeros(adjacent.shape, np.int64)
+        for _ in range(MAX_DISTANCE):
+            distances += reached == 0
+            reached = np.minimum(reached @ adjacent, 1)
+        return distances
