@@ -7,7 +7,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from cypher.connection import Connection, query_text
-from cypher.errors import GraphError
+from cypher.errors import GraphError, LimitError
 
 if TYPE_CHECKING:
     import neo4j
@@ -87,7 +87,9 @@ def time_limited(work: _Work[T], seconds: float) -> _Work[T]:
         try:
             return work(transaction)
         except Neo4jError as error:
-            raise GraphError(_explain(error, seconds)) from error
+            if "TransactionTimedOut" in (error.code or ""):
+                raise LimitError(f"The query ran past its limit of {seconds:g} s. See --timeout.") from error
+            raise GraphError(_explain(error)) from error
 
     return limited
 
@@ -97,14 +99,12 @@ def _rows(records: Iterable[tuple[Any, ...]], max_rows: int) -> list[list[Any]]:
     values = _PlainValues(MAX_RESULT_BYTES * max(1, max_rows // DEFAULT_MAX_ROWS))
     rows = [values.convert(record) for record in islice(records, max_rows + 1)]
     if len(rows) > max_rows:
-        raise GraphError(f"The query returns over {max_rows:,} rows. Add a LIMIT, or see --max-rows.")
+        raise LimitError(f"The query returns over {max_rows:,} rows. Add a LIMIT, or see --max-rows.")
     return rows
 
 
-def _explain(error: "neo4j.exceptions.Neo4jError", seconds: float) -> str:
+def _explain(error: "neo4j.exceptions.Neo4jError") -> str:
     message = error.message or ""
-    if "TransactionTimedOut" in (error.code or ""):
-        return f"The query ran past its limit of {seconds:g} s. See --timeout."
     if "direct buffer memory" in message:
         return "The result's rows are too large for the server. Return less in each."
     # The query's PROFILE conflicts with the EXPLAIN that we put before it.
@@ -202,6 +202,6 @@ class _PlainValues:
     def _count(self, size: int) -> None:
         self._used += size
         if self._used > self._limit:
-            raise GraphError(
+            raise LimitError(
                 f"The result is over {self._limit // 2**20:,} MB. Return less, or see --max-rows."
             )

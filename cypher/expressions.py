@@ -24,12 +24,18 @@ def literal(value: Any) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(literal, value))}]"
     if isinstance(value, str):
-        return "'" + _ESCAPED.sub(lambda found: _ESCAPES.get(found[0], f"\\u{ord(found[0]):04x}"), value) + "'"
+        return (
+            "'" + _ESCAPED.sub(lambda found: _ESCAPES.get(found[0], f"\\u{ord(found[0]):04x}"), value) + "'"
+        )
     return repr(value).replace("e+", "e")
 
 
 def is_true(stored: str, kind: ValueKind) -> str:
-    return f"toLower(trim(toString({stored}))) IN ['true', 'yes', 'y', '1']" if kind.format else f"{stored} = true"
+    return (
+        f"toLower(trim(toString({stored}))) IN ['true', 'yes', 'y', '1']"
+        if kind.format
+        else f"{stored} = true"
+    )
 
 
 def sort_key(stored: str, kind: ValueKind) -> str:
@@ -72,7 +78,9 @@ def day_spellings(day: datetime.date, kind: ValueKind) -> list[str]:
     if kind.kind != Kind.DATE or not re.fullmatch(r"%[dm]\W%[dm]\W%Y", kind.format or ""):
         return []
     formats = [(kind.format or "").replace("%d", f"{day.day:{pad}}") for pad in ("02", "")]
-    return sorted({day.strftime(each.replace("%m", f"{day.month:{pad}}")) for each in formats for pad in ("02", "")})
+    return sorted(
+        {day.strftime(each.replace("%m", f"{day.month:{pad}}")) for each in formats for pad in ("02", "")}
+    )
 
 
 def month_and_day(stored: str, kind: ValueKind) -> str:
@@ -110,5 +118,7 @@ def _parts(stored: str, kind: ValueKind) -> dict[str, str]:
         # As `strptime` reads two digits.
         parts["Y"] = f"(1969 + ({parts['y']} + 31) % 100)"
     if "I" in parts:
-        parts["H"] = f"({parts['I']} % 12 + CASE WHEN toLower(trim({stored})) ENDS WITH 'pm' THEN 12 ELSE 0 END)"
+        parts["H"] = (
+            f"({parts['I']} % 12 + CASE WHEN toLower(trim({stored})) ENDS WITH 'pm' THEN 12 ELSE 0 END)"
+        )
     return parts

@@ -90,7 +90,9 @@ def read_schema(graph: Graph, seconds: float = DEFAULT_SECONDS) -> Schema:
         return _Reader(connection, graph.exists(), seconds).schema()
 
 
-def read_parts(connection: Connection, parts: Sequence[str], parameters: dict[str, Any], seconds: float) -> Rows:
+def read_parts(
+    connection: Connection, parts: Sequence[str], parameters: dict[str, Any], seconds: float
+) -> Rows:
     """Run the query that these named parts make up."""
     query = "".join(map(query_text, parts))
     return connection.transact(time_limited(lambda work: work.run(query, parameters).values(), seconds))

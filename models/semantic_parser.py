@@ -63,13 +63,19 @@ class Attention(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads, self.norm = heads, nn.LayerNorm(width)
-        self.query, self.key_value, self.out = nn.Linear(width, width), nn.Linear(width, 2 * width), nn.Linear(width, width)
+        self.query, self.key_value, self.out = (
+            nn.Linear(width, width),
+            nn.Linear(width, 2 * width),
+            nn.Linear(width, width),
+        )
 
     def forward(self, x: Tensor, source: Tensor | None = None, mask: Tensor | None = None) -> Tensor:
         """Without `source` it is self-attention, and without `mask` that is causal."""
         normed = self.norm(x)
         parts = (self.query(normed), *self.key_value(normed if source is None else source).chunk(2, -1))
-        query, key, value = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2).expand(len(x), -1, -1, -1) for part in parts)
+        query, key, value = (
+            part.unflatten(-1, (self.heads, -1)).transpose(1, 2).expand(len(x), -1, -1, -1) for part in parts
+        )
         keep = None if mask is None else mask[:, None, None]
         if keep is None:
             keep = torch.ones(x.shape[1], x.shape[1], dtype=torch.bool, device=x.device).tril()
@@ -79,7 +85,9 @@ class Attention(nn.Module):
 
 
 def _feed_forward(width: int) -> nn.Module:
-    return nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width), nn.GELU(), nn.Linear(3 * width, width))
+    return nn.Sequential(
+        nn.LayerNorm(width), nn.Linear(width, 3 * width), nn.GELU(), nn.Linear(3 * width, width)
+    )
 
 
 class SemanticParser(nn.Module):
@@ -89,6 +97,8 @@ class SemanticParser(nn.Module):
     and then one for each of `categories`, starting with its symbol. Most of its score comes from pointers:
     heads attend over the words, and an action gains where those words are aligned with its terms.
     """
+
+    offsets: Tensor
 
     def __init__(
         self,
@@ -106,7 +116,9 @@ class SemanticParser(nn.Module):
         super().__init__()
         self.encoder, self.heads, self.dropout = encoder, heads, dropout
         inner, hidden = self.get_parameter("encoder.embeddings.word_embeddings.weight").shape[1], 64
-        self.frozen_layers = frozen_layers
+        self.frozen_layers = frozen_layers = min(
+            frozen_layers, len(list(encoder.get_submodule("encoder.layer").children())) - 1
+        )
         for name in ("embeddings", *(f"encoder.layer.{layer}" for layer in range(frozen_layers))):
             encoder.get_submodule(name).requires_grad_(False)
         self.input_flags = nn.Embedding(flags, inner, _weight=torch.zeros(flags, inner))
@@ -127,7 +139,8 @@ class SemanticParser(nn.Module):
         self.action_categories = nn.Embedding(sum(categories), width)
         self.action_parts, self.steps = nn.Linear(4 * width, width), nn.Embedding(64, width)
         self.decoder = nn.ModuleList(
-            nn.ModuleList([Attention(width, heads), Attention(width, heads), _feed_forward(width)]) for _ in range(layers)
+            nn.ModuleList([Attention(width, heads), Attention(width, heads), _feed_forward(width)])
+            for _ in range(layers)
         )
         self.left, self.preference = nn.Linear(width + 2, width), nn.Parameter(torch.linspace(0, 1, heads))
         self.state_norm = nn.LayerNorm(width)
@@ -138,14 +151,26 @@ class SemanticParser(nn.Module):
         self.term_keys = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, 48))
         self.symbols, self.mention_symbols = nn.Linear(width, categories[0]), nn.Linear(width, categories[0])
         self.choice_categories = nn.EmbeddingBag(sum(categories), hidden, mode="sum")
-        self.choice_state, self.choice_evidence = nn.Linear(width, hidden), nn.Linear(10 * (heads + 4), hidden)
+        self.choice_state, self.choice_evidence = (
+            nn.Linear(width, hidden),
+            nn.Linear(10 * (heads + 4), hidden),
+        )
         self.choice_out = nn.Sequential(nn.ReLU(), nn.Linear(hidden, hidden), nn.ReLU(), nn.Linear(hidden, 1))
-        for table in (self.word_flags, self.word_places, self.action_categories, self.steps, self.choice_categories, self.term_gates):
+        for table in (
+            self.word_flags,
+            self.word_places,
+            self.action_categories,
+            self.steps,
+            self.choice_categories,
+            self.term_gates,
+        ):
             nn.init.normal_(table.weight, std=0.1)
 
     def read(self, packed: Packed) -> Tensor:
         """[groups, inner]: the encoder's mean over each group."""
-        x = self.encoder.get_submodule("embeddings")(packed.ids, torch.zeros_like(packed.ids), packed.positions)
+        x = self.encoder.get_submodule("embeddings")(
+            packed.ids, torch.zeros_like(packed.ids), packed.positions
+        )
         is_apart = packed.segments[:, None, :, None] != packed.segments[:, None, None, :]
         mask = is_apart.to(torch.bfloat16 if torch.is_autocast_enabled(x.device.type) else x.dtype) * -1e9
         for depth, layer in enumerate(self.encoder.get_submodule("encoder.layer").children()):
@@ -157,10 +182,16 @@ class SemanticParser(nn.Module):
         return x.new_zeros(len(counts), x.shape[1]).index_add(0, groups, x) / counts.clamp(min=1)[:, None]
 
     def encode_terms(self, parts: Tensor, roles: Tensor) -> Tensor:
-        """`parts` [terms, 4, inner] are frozen embeddings of a term's name, gloss, first word and last word."""
-        return 4 * (parts[:, 0] + parts[:, 1]) + self.term_parts(self._drop(16 * parts.flatten(1))) + self.roles(roles)
+        """`parts` [terms, 4, inner] are frozen embeddings of the name, the gloss, and the name's ends."""
+        return (
+            4 * (parts[:, 0] + parts[:, 1])
+            + self.term_parts(self._drop(16 * parts.flatten(1)))
+            + self.roles(roles)
+        )
 
-    def remember(self, vectors: Tensor, terms: Tensor, roles: Tensor, nearby: Tensor, batch: QuestionBatch) -> Memory:
+    def remember(
+        self, vectors: Tensor, terms: Tensor, roles: Tensor, nearby: Tensor, batch: QuestionBatch
+    ) -> Memory:
         """`vectors` come from `read`. The first two terms are "no term" and "a missing one"."""
         words, mask = vectors[batch.groups], batch.groups > 0
         cosines = F.normalize(words, dim=-1) @ F.normalize(terms, dim=-1).T
@@ -175,7 +206,11 @@ class SemanticParser(nn.Module):
 
         shares, terms = alignment.exp(), F.dropout(self.to_term(terms), 2 * self.dropout, self.training)
         by_role = shares @ F.one_hot(roles, self.roles.num_embeddings).float()
-        x = self.to_word(self._drop(words)) + self.word_flags(batch.flags) + self.word_places.weight[: words.shape[1]]
+        x = (
+            self.to_word(self._drop(words))
+            + self.word_flags(batch.flags)
+            + self.word_places.weight[: words.shape[1]]
+        )
         x = x + self.fuse(torch.cat([shares @ terms, batch.links @ terms, by_role, shares[..., :1]], -1))
         x = x + self._drop(self.fusion[0](x, mask=mask))
         x = self.memory_norm(x + self._drop(self.fusion[1](x)))
@@ -191,16 +226,32 @@ class SemanticParser(nn.Module):
         said = (shares / shares.sum(-1, keepdim=True).clamp(min=0.5)) @ memory.words
         rows = torch.arange(len(history), device=history.device)[:, None] % len(said)
         term, owner, mention = history[..., 0], history[..., 1], history[..., 3]
-        parts = [memory.terms[owner], said[rows, term], said[rows, owner], (memory.mentions @ memory.words)[rows, mention]]
-        x = self.action_parts(torch.cat(parts, -1)) + self.action_categories(history[..., 5:] + self.offsets).sum(-2)
-        # A word is left to explain as far as it stands for a term, or is in a mention, that no action has used.
-        uses = (F.one_hot(term, len(memory.terms)) + F.one_hot(owner, len(memory.terms)) * (owner != term)[..., None]).cumsum(1)
+        parts = [
+            memory.terms[owner],
+            said[rows, term],
+            said[rows, owner],
+            (memory.mentions @ memory.words)[rows, mention],
+        ]
+        x = self.action_parts(torch.cat(parts, -1)) + self.action_categories(
+            history[..., 5:] + self.offsets
+        ).sum(-2)
+        # A word is left to explain as far as its term or its mention is one that no action has used.
+        uses = (
+            F.one_hot(term, len(memory.terms))
+            + F.one_hot(owner, len(memory.terms)) * (owner != term)[..., None]
+        ).cumsum(1)
         unused = (uses[..., 2:] == 0).float() @ shares[:, 2:]
         in_mention = (memory.mentions > 0).float()
         is_taken = (F.one_hot(mention, in_mention.shape[1]).cumsum(1).float() @ in_mention).clamp(max=1)
-        left = torch.maximum(unused.float(), memory.is_marked[:, None]) * (1 - is_taken) * memory.mask[:, None]
+        left = (
+            torch.maximum(unused.float(), memory.is_marked[:, None]) * (1 - is_taken) * memory.mask[:, None]
+        )
         totals = torch.stack([left.sum(-1) / 2, left.amax(-1)], -1)
-        x = x + self.steps.weight[: history.shape[1]] + self.left(torch.cat([left @ memory.words / (1 + totals[..., :1]), totals], -1))
+        x = (
+            x
+            + self.steps.weight[: history.shape[1]]
+            + self.left(torch.cat([left @ memory.words / (1 + totals[..., :1]), totals], -1))
+        )
         for layer in self.decoder:
             own, across, feed_forward = layer.children()
             x = x + self._drop(own(x))
@@ -208,7 +259,9 @@ class SemanticParser(nn.Module):
             x = x + self._drop(feed_forward(x))
         return States(self.state_norm(x), left)
 
-    def forward(self, memory: Memory, at_steps: States, choices: Tensor, batch: Tensor, step: Tensor, ways: Tensor) -> Tensor:
+    def forward(
+        self, memory: Memory, at_steps: States, choices: Tensor, batch: Tensor, step: Tensor, ways: Tensor
+    ) -> Tensor:
         """The logit of each of `choices` [choices, columns], which is open at `at_steps[batch, step]`.
 
         `ways` gives, for each symbol, which of the six term queries reads its term.
@@ -226,17 +279,25 @@ class SemanticParser(nn.Module):
 
         shares = memory.alignment.exp() * memory.mask[..., None]
         # [batch, words, terms + 2 * types + mentions]: all that a word can be evidence for.
-        targets = torch.cat([shares, shares @ memory.nearby, (memory.mentions > 0).transpose(1, 2)], -1).float()
+        targets = torch.cat(
+            [shares, shares @ memory.nearby, (memory.mentions > 0).transpose(1, 2)], -1
+        ).float()
         pointed = torch.einsum("bshw,bwn->bsnh", pointers, targets)
         anywhere = torch.stack([targets.amax(1), targets.sum(1) / 2], -1)
         terms, count = memory.nearby.shape[0], memory.nearby.shape[1] // 2
-        places = torch.stack([term, owner, terms + types, terms + count + types, terms + 2 * count + mention], 1)
+        places = torch.stack(
+            [term, owner, terms + types, terms + count + types, terms + 2 * count + mention], 1
+        )
         at = batch * states.shape[1] + step
         evidence = torch.cat(
             [_pick(pointed.flatten(0, 1), at[:, None], places), _pick(anywhere, batch[:, None], places)], -1
         ).flatten(1)
         hidden = self.choice_evidence(torch.cat([evidence, (evidence + _EPSILON).log() / 4], 1))
-        hidden = hidden + self.choice_categories(choices[:, 5:] + self.offsets) + _pick(self.choice_state(states), batch, step)
+        hidden = (
+            hidden
+            + self.choice_categories(choices[:, 5:] + self.offsets)
+            + _pick(self.choice_state(states), batch, step)
+        )
 
         readings = self.term_queries(states).unflatten(-1, (6, -1)) @ self.term_keys(memory.terms).T / 7
         mentions = memory.mentions @ memory.words

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pipeline.errors import PipelineError, suggest
-from pipeline.graphs.access import KnowledgeGraph
-from pipeline.graphs.builtin import available_graph
+from pipeline.knowledge_graph import KnowledgeGraph
+from pipeline.registry import PARSER
+from pipeline.runs.folder import read_report
 from pipeline.runs.loading import Run
 from pipeline.runs.orchestrator import run
+from pipeline.runs.parsing import Text2Cypher
 from pipeline.runs.plan import plan
 from pipeline.stages.ingest import ingest
 from pipeline.stages.prepare import prune, retrieve
@@ -20,14 +22,36 @@ if TYPE_CHECKING:
     from pipeline.tasks.choice.loader import Loader
 
 __all__ = ["batches", "load", "open_graph", "run"]
-load = Run
 # The settings, and whole sections of them, that decide what `batches` yields.
 _BATCH_SETTINGS = {"seed", "data", "retrieval", "relevance", "encoder.name"}
 
 
-def open_graph(name: str = "", *, uri: str | None = None) -> KnowledgeGraph:
+def load(
+    folder: str | Path | None = None,
+    *,
+    graph: str | None = None,
+    uri: str | None = None,
+    glossary: str | Path | None = None,
+    model: str | type | None = None,
+    device: str | None = None,
+) -> Run | Text2Cypher:
+    """A finished run's model, or without `folder` the shipped `text2cypher`, with its graph."""
+    if folder is not None and read_report(Path(folder)).model != PARSER:
+        if glossary:
+            raise PipelineError(f"Only {PARSER} reads a glossary.")
+        return Run(folder, graph=graph, uri=uri, model=model, device=device)
+    if folder is None and graph is None and uri is None:
+        raise PipelineError("Give a finished run with --run, or a graph to ask with --graph or --uri.")
+    if model not in (None, PARSER) or device not in (None, "auto", "cpu"):
+        raise PipelineError(f"{PARSER} runs on the CPU, and takes no --model. For another model, give --run.")
+    return Text2Cypher(folder, graph=graph, uri=uri, glossary=glossary)
+
+
+def open_graph(
+    name: str = "", *, uri: str | None = None, glossary: str | Path | None = None
+) -> KnowledgeGraph:
     """A managed graph by name, ingested now if it is a built-in one, or the graph at `uri`."""
-    return KnowledgeGraph(available_graph(name, uri))
+    return KnowledgeGraph(Text2Cypher(graph=name, uri=uri, glossary=glossary))
 
 
 def batches(

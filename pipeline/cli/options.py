@@ -21,6 +21,11 @@ graph_option = click.option("--graph", metavar="NAME", help="A graph from `pipel
 device_option = click.option(
     "--device", metavar="NAME", help="auto, cpu, cuda or cuda:N. By default PIPELINE_DEVICE, or else auto."
 )
+glossary_option = click.option(
+    "--glossary",
+    type=click.Path(exists=True, dir_okay=False),
+    help="For text2cypher: a few words on each label, relationship and property. See `pipeline schema`.",
+)
 
 
 class NearestChoice(click.Choice[str]):

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pipeline.cli.options import device_option, key_values, uri_option
+from pipeline.cli.options import device_option, glossary_option, key_values, uri_option
 from pipeline.cli.output import print_table, printable
 from pipeline.stages import STAGES
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @click.option("--graph", metavar="NAME", help="The graph to use instead of the set's own.")
 @uri_option
 @click.option(
-    "--model", metavar="NAME|MODULE:CLASS", help="Such as qagnn, lm for the encoder alone, or your own class."
+    "--model", metavar="NAME|MODULE:CLASS", help="Such as qagnn, text2cypher, lm, or your own class."
 )
 @click.option(
     "--recipe", metavar="NAME|FILE", help="quick (the default on a CPU), best (on a GPU), paper or a file."
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Text to search, one fact a line.",
 )
+@glossary_option
 @click.option(
     "--set", "settings", multiple=True, metavar="KEY=VALUE", callback=key_values, help="Change a setting."
 )

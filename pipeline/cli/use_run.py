@@ -1,4 +1,4 @@
-"""The commands that use a finished run."""
+"""The commands that use a model: that of a finished run, or the shipped `text2cypher`."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -6,20 +6,29 @@ from typing import Any
 
 import click
 
-from pipeline.cli.options import Command, device_option, format_option, graph_option, uri_option
+from pipeline.cli.options import (
+    Command,
+    device_option,
+    format_option,
+    glossary_option,
+    graph_option,
+    uri_option,
+)
 from pipeline.cli.output import print_json, print_table, printable
 from pipeline.cli.run import print_scores
+from pipeline.text2cypher.reply import Reply
 
+_MAX_SHOWN = 100
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
 def run_options(command: Command) -> Command:
     """The arguments of `pipeline.load`."""
     folder = click.option(
-        "--run", "folder", required=True, type=_FOLDER, help="The folder of a finished run."
+        "--run", "folder", type=_FOLDER, help="A finished run's folder. Without it, text2cypher answers."
     )
     model = click.option("--model", metavar="MODULE:CLASS", help="The class, if the run's model is your own.")
-    return folder(graph_option(uri_option(model(device_option(command)))))
+    return folder(graph_option(uri_option(glossary_option(model(device_option(command))))))
 
 
 @click.command()
@@ -39,6 +48,8 @@ def ask(
         answer = run.ask(question, choices, topics=topics)
     if output_format == "json":
         return print_json(asdict(answer))
+    if isinstance(answer, Reply):
+        return _print_reply(answer)
     names = [answer.answer] if isinstance(answer.answer, str) else answer.answer
     click.echo(printable(f"Answer: {'; '.join(names) or 'none'}"))
     if answer.probabilities:
@@ -53,6 +64,35 @@ def ask(
         "Cypher": answer.cypher.split("\n") if answer.cypher else [],
         "Note": answer.notes,
     }
+    _print_sections(sections)
+
+
+def _print_reply(reply: Reply) -> None:
+    if reply.declined:
+        click.echo(printable(f"No answer. {reply.declined}"))
+    else:
+        click.echo(printable(f"Answer: {_listed(reply.answer)}"))
+        click.echo(f"Confidence: {reply.confidence:.2f}")
+    others = [
+        f"{each.reading} ({f'{each.confidence:.2f}' if each.answer is None else _listed(each.answer)})"
+        for each in reply.alternatives
+    ]
+    _print_sections(
+        {
+            "Reading": [reply.reading] if reply.reading else [],
+            "Cypher": reply.cypher.split("\n") if reply.cypher else [],
+            "Note": reply.notes,
+            "Unlikely readings" if reply.declined else "Other readings": others,
+        }
+    )
+
+
+def _listed(names: list[str]) -> str:
+    more = f"; and {len(names) - _MAX_SHOWN:,} more, which --format json lists" * (len(names) > _MAX_SHOWN)
+    return "; ".join(names[:_MAX_SHOWN]) + more if names else "nothing matches"
+
+
+def _print_sections(sections: dict[str, list[str]]) -> None:
     for title, lines in sections.items():
         if lines:
             click.echo("\n".join([f"\n{title}:", *(f"  {printable(line)}" for line in lines)]))
@@ -63,7 +103,7 @@ def ask(
 @click.option("--dataset", metavar="NAME|PATH", help="A set, a folder or one file, instead of the run's own.")
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="Instead of RUN/evaluations/.")
 def evaluate(dataset: str | None, out: Path | None, **options: Any) -> None:
-    """Score a run's model on questions, or predict those that have no answers."""
+    """Score a model on questions, or predict those that have no answers."""
     from pipeline import load
     from pipeline.runs.folder import read_report
 

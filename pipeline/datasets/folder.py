@@ -37,8 +37,8 @@ def load_folder(folder: Path) -> QuestionSet:
         raise InputError(f"{folder}: a folder of questions needs train.csv, train.xlsx or train.jsonl.")
     splits: dict[str, list[Question]] = {split: read_questions(path) for split, path in files.items()}
     for split, questions in splits.items():
-        if split != "test" and questions[0].answers is None:
-            raise InputError(f"{files[split]}: these questions need an `answer` (or `answers`).")
+        if split != "test" and not questions[0].is_labelled:
+            raise InputError(f"{files[split]}: these questions need an `answer` (or `answers`), or `cypher`.")
         if bool(questions[0].choices) != bool(splits["train"][0].choices):
             raise InputError(f"{files[split]}: only one of this file and {files['train'].name} has choices.")
     if "dev" not in splits:

@@ -9,7 +9,7 @@ from typing import Any
 from ingest.errors import InputError
 from pipeline.datasets.answer_keys import Keyed, meanings, right_choices
 from pipeline.datasets.fields import EXPLICIT, Fields, find_fields
-from pipeline.datasets.questions import Question, choice_key, clean
+from pipeline.datasets.questions import QueryQuestion, Question, choice_key, clean
 from pipeline.datasets.records import Record, as_list, read_records
 from pipeline.errors import PipelineError
 
@@ -46,7 +46,7 @@ def read_questions(path: Path, records: Iterable[Record] | None = None) -> list[
     if not rows:
         raise InputError(f"{path}: there are no questions in this file.")
     if not _have_all(rows, lambda row: bool(row.question.choices), "choices"):
-        if _have_all(rows, lambda row: row.question.answers is not None, "answer"):
+        if _have_all(rows, lambda row: row.question.is_labelled, "answer"):
             _refuse_unread_choices(rows)
         return [row.question for row in rows]
     if not any(row.keyed.answers for row in rows):
@@ -82,6 +82,8 @@ def _parse(record: Record, default_id: str) -> _Row:
     question = Question.checked(id, _text(text, "question"), texts, labels, topics)
     if not texts:
         question, answers = replace(question, answers=_open_answers(answers)), {}
+        if "cypher" in values:
+            question = QueryQuestion(**vars(question), cypher=_text(values["cypher"], "Cypher"))
     # A further field that holds no single answer cannot contradict the first.
     given = {
         name: _one_answer(name, value)

@@ -4,6 +4,7 @@ import random
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 from pipeline.errors import PipelineError
@@ -68,12 +69,32 @@ class Question:
         return cls(**values)
 
     @property
+    def is_labelled(self) -> bool:
+        return self.answers is not None
+
+    @property
     def answer_index(self) -> int:
         assert self.answers is not None
         return self.labels.index(self.answers[0])
 
     def without_answers(self) -> Self:
         return replace(self, answers=None, tags=())
+
+
+@dataclass(frozen=True)
+class QueryQuestion(Question):
+    """An open question with the Cypher that answers it."""
+
+    cypher: str = ""
+    # The query whose rows are the right answers, where that is not `cypher` itself.
+    answer_cypher: str = ""
+
+    @property
+    def is_labelled(self) -> bool:
+        return bool(self.cypher) or super().is_labelled
+
+    def without_answers(self) -> Self:
+        return replace(super().without_answers(), cypher="", answer_cypher="")
 
 
 @dataclass(frozen=True)
@@ -84,6 +105,8 @@ class QuestionSet:
     default_graph: str | None = None
     # Sentences that come with the set, the same for all its questions.
     facts: tuple[str, ...] = ()
+    # A file that describes the graph's schema, for `text2cypher`.
+    glossary: Path | None = None
 
     @property
     def held_out(self) -> dict[str, list[Question]]:

@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
-from pipeline.datasets.questions import Question, QuestionSet
+from pipeline.datasets.questions import QueryQuestion, Question, QuestionSet
 from pipeline.storage.cache import digest
 
 _UNSURE = (
@@ -28,7 +28,11 @@ class Splits(NamedTuple):
     def from_json(cls, text: bytes, question_type: type[Question]) -> Self:
         stored = json.loads(text)
         train = frozenset(stored.pop("train"))
-        return cls(train, {split: list(map(question_type.from_json, rows)) for split, rows in stored.items()})
+
+        def question(fields: dict[str, Any]) -> Question:
+            return (QueryQuestion if "cypher" in fields else question_type).from_json(fields)
+
+        return cls(train, {split: list(map(question, rows)) for split, rows in stored.items()})
 
     def to_json(self) -> str:
         return json.dumps({"train": sorted(self.train)} | self.held_out, default=vars)

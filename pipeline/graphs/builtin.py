@@ -13,7 +13,7 @@ from pipeline.errors import PipelineError
 from pipeline.graphs import find_graph
 from pipeline.storage.cache import digest, file_digest, file_stamp
 from pipeline.storage.locations import home
-from pipeline.storage.published import PACKAGED_GRAPHS, PUBLISHED_GRAPHS, local_files, published_files
+from pipeline.storage.published import PUBLISHED_GRAPHS, SOURCE_OF, local_files, published_files
 
 log = logging.getLogger(__name__)
 
@@ -21,18 +21,20 @@ log = logging.getLogger(__name__)
 def available_graph(name: str, uri: str | None) -> Graph:
     """The graph to read. A built-in one is ingested if it is absent, and is never replaced."""
     graph = find_graph(name, uri)
-    if not graph.exists():
+    if name and not graph.exists():
         ensure_graph(graph, name)
     return graph
 
 
 def ensure_graph(graph: Graph, name: str) -> bool:
     """Ingest a built-in graph if it is absent, or if only its files have changed. True if it did."""
-    if name not in PUBLISHED_GRAPHS and name not in PACKAGED_GRAPHS:
+    if name not in PUBLISHED_GRAPHS and name not in SOURCE_OF:
         return False
     if not isinstance(graph, ManagedGraph):
         if not graph.exists():
-            source = f"triples {shlex.quote(str(PACKAGED_GRAPHS[name]))}" if name in PACKAGED_GRAPHS else name
+            source = (
+                shlex.join([SOURCE_OF[name], *map(str, published_files(name))]) if name in SOURCE_OF else name
+            )
             raise PipelineError(
                 f"{graph.name} holds no finished graph, and only `ingest` loads one into your own server: "
                 f"pipeline ingest {source} --uri URI"
@@ -50,8 +52,12 @@ def ensure_graph(graph: Graph, name: str) -> bool:
         from ingest.sources import ingest
 
         files = published_files(name)
-        log.info("ingest: %s from %s", name, ", ".join(path.name for path in files))
-        ingest(graph, "triples" if name in PACKAGED_GRAPHS else name, files, replace=exists)
+        log.info(
+            "ingest: %s from %s",
+            name,
+            ", ".join(path.name for path in files) if len(files) < 6 else f"{len(files)} files",
+        )
+        ingest(graph, SOURCE_OF.get(name, name), files, replace=exists)
         record.write_text(json.dumps({"fingerprint": graph.fingerprint(), "stamps": _stamps(files)}))
         return True
 

@@ -103,7 +103,7 @@ def resolve(recipe: str | Path, overrides: Mapping[str, Any], *, dataset: str | 
     settings = merged(spec.base, model) | {"model": _Setting(model, file)}
     resolved = _validate(settings)
     # Reading a constructor imports torch, which a cached run of a built-in model is spared.
-    if spec.user_class or resolved.model_args:
+    if spec.user_class or (resolved.model_args and spec.target):
         own = own_settings(spec, resolved.model_args, resolved.model_settings(spec.section))
         resolved = resolved.model_copy(update={"model_args": to_jsonable_python(own, fallback=repr)})
     return Resolved(resolved, spec, settings)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from pipeline.datasets import DATASETS
 from pipeline.errors import PipelineError, suggest
 from pipeline.recipes.schema import Recipe
-from pipeline.registry import MODELS
+from pipeline.registry import MODELS, PARSER
 
 PACKAGED = {path.stem: path for path in Path(__file__).parent.glob("*.toml")}
 # In the order in which their sections apply.
@@ -94,7 +94,7 @@ def _tables(path: Path, value: Any) -> dict[str, dict[str, Any]]:
 
 def _kind_of(path: Path, stated: str | None, name: str, folder: Path | None) -> str:
     """Whether a `[when]` section names a task, a model or a question set. Raises if it names none."""
-    models = {model for of_task in MODELS.values() for model in of_task} | ({name} if ":" in name else set())
+    models = {model for of_task in MODELS.values() for model in of_task} | {name if ":" in name else PARSER}
     own = [folder.name] if folder else []
     names = dict(zip(KINDS, (set(MODELS), models, {*DATASETS, *own}), strict=True))
     kinds = [stated] if stated else KINDS

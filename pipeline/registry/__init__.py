@@ -31,6 +31,15 @@ _tanet = partial(
     recipe="tanet",
 )
 
+# A model for open questions that queries the graph itself. It has no learner, and no class to derive from.
+PARSER = "text2cypher"
+_UNREAD_BY_PARSER = (
+    *("model_args", "encoder", "candidates", "train.optimizer", "train.weight_decay", "train.schedule"),
+    *("train.plateau_epochs", "train.warmup", "train.frozen_encoder_epochs", "train.patience"),
+    *("train.max_gradient_norm", "train.precision"),
+)
+PARSER_SPEC = ModelSpec("", "", (), "", _UNREAD_BY_PARSER, recipe=PARSER)
+
 # By task, then by name. A task's first model is its default.
 MODELS = {
     "choice": {

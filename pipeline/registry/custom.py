@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pipeline.errors import PipelineError, suggest
-from pipeline.registry import MODELS, WITHOUT_LAYERS
+from pipeline.registry import MODELS, PARSER, PARSER_SPEC, WITHOUT_LAYERS
 from pipeline.registry.spec import ModelSpec
 from pipeline.storage.provenance import locate
 
@@ -47,9 +47,10 @@ def built_in_model(task: str, name: str) -> ModelSpec:
             f"The model {name} is a user's own class, and code that a file names is never imported. If you "
             "have that class and trust it, give it with --model MODULE:CLASS, or as model= in Python."
         )
-    if name not in MODELS[task]:
-        raise PipelineError(f"No model named {name!r} answers these questions. {suggest(name, MODELS[task])}")
-    return MODELS[task][name]
+    known = MODELS[task] | ({PARSER: PARSER_SPEC} if task == "open" else {})
+    if name not in known:
+        raise PipelineError(f"No model named {name!r} answers these questions. {suggest(name, known)}")
+    return known[name]
 
 
 def _import(name: str) -> object:

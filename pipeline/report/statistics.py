@@ -8,6 +8,7 @@ from typing import Any
 
 _Z = NormalDist().inv_cdf(0.975)
 _CONFIDENCE_BINS = 10
+_EXPLAINED = 3
 
 
 def interval(scores: Sequence[float]) -> tuple[float, float]:
@@ -30,17 +31,29 @@ def summarise(records: Sequence[dict[str, Any]]) -> dict[str, Any]:
         "slices": {
             name: {"questions": len(members)} | _means(members) for name, members in sorted(slices.items())
         },
-        "calibration": _calibration([record for record in scored if "choices" in record]),
+        "calibration": _calibration(scored),
     }
 
 
+def rows_to_explain(records: Sequence[dict[str, Any]], metric: str) -> list[int]:
+    """The first few that are right and the first few that are wrong, so nothing is cherry-picked."""
+    scores = [record.get("scores", {}).get(metric, 0) for record in records]
+    right = [row for row, score in enumerate(scores) if score >= 0.5]
+    wrong = [row for row, score in enumerate(scores) if score < 0.5]
+    return right[:_EXPLAINED] + wrong[:_EXPLAINED]
+
+
 def _calibration(records: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """The expected calibration error (Guo et al. 2017) of multiple-choice predictions, with its bins."""
+    """The expected calibration error (Guo et al. 2017) of the choices and answers that have a confidence."""
     members = defaultdict(list)
     for record in records:
-        confidence = record["probabilities"][record["prediction"]]
-        index = min(int(confidence * _CONFIDENCE_BINS), _CONFIDENCE_BINS - 1)
-        members[index].append((confidence, record["scores"]["accuracy"]))
+        if "choices" in record:
+            pair = record["probabilities"][record["prediction"]], record["scores"]["accuracy"]
+        elif record.get("confidence"):
+            pair = record["confidence"], record["scores"]["exact"]
+        else:
+            continue
+        members[min(int(pair[0] * _CONFIDENCE_BINS), _CONFIDENCE_BINS - 1)].append(pair)
     bins = [
         {
             "questions": len(pairs),
@@ -50,7 +63,7 @@ def _calibration(records: Sequence[dict[str, Any]]) -> dict[str, Any]:
         for _, pairs in sorted(members.items())
     ]
     gaps = sum(each["questions"] * abs(each["confidence"] - each["accuracy"]) for each in bins)
-    return {"error": gaps / len(records), "bins": bins} if records else {}
+    return {"error": gaps / sum(map(len, members.values())), "bins": bins} if bins else {}
 
 
 def _means(records: Sequence[dict[str, Any]]) -> dict[str, Any]:

@@ -102,14 +102,26 @@ def from_prepared(job: Job, folder: Path, graph: str | None) -> Job:
 
 
 def write_run(folder: Path, report: Report, recipe: Recipe, job: Job, splits: Splits | None = None) -> None:
-    """Each file and subfolder appears whole. The report comes first, to claim the folder."""
-    from pipeline.report.page import render_report
-
     stored = {copy_path(identity): Path(name) for name, identity in report.pretrained.items()}
     if job.trained:
         stored["model"] = job.trained.folder / "model"
     elif not job.evaluated:
         stored = {f"shards/{split}": output.folder for split, output in job.pruned.items()}
+    predictions = {split: output.folder / PREDICTIONS for split, output in job.evaluated.items()}
+    write_folder(folder, report, recipe, predictions, stored, splits)
+
+
+def write_folder(
+    folder: Path,
+    report: Report,
+    recipe: Recipe,
+    predictions: dict[str, Path],
+    stored: dict[str, Path],
+    splits: Splits | None,
+) -> None:
+    """Each file and each subfolder in `stored` appears whole. The report comes first, to claim the folder."""
+    from pipeline.report.page import render_report
+
     folder.mkdir(parents=True, exist_ok=True)
     (home() / "cache").mkdir(parents=True, exist_ok=True)
     with FileLock(home() / "cache" / f"run-{digest(str(folder.resolve()))}.lock"):
@@ -122,8 +134,8 @@ def write_run(folder: Path, report: Report, recipe: Recipe, job: Job, splits: Sp
             } | ({"splits.json": splits.to_json()} if splits else {})
             for name, text in texts.items():
                 (draft / name).write_text(text + "\n", encoding="utf-8")
-            for split, output in job.evaluated.items():
-                shutil.copyfile(output.folder / PREDICTIONS, draft / f"predictions.{split}.jsonl")
+            for split, path in predictions.items():
+                shutil.copyfile(path, draft / f"predictions.{split}.jsonl")
             files = sorted(draft.iterdir(), key=lambda path: path.name != "report.json")
             copies = {
                 name: _copy(source, draft / Path(name).name)

@@ -1,7 +1,6 @@
 """A finished run, opened to answer questions and to be scored again."""
 
 import json
-import logging
 import threading
 from collections.abc import Sequence
 from dataclasses import fields, replace
@@ -10,17 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from cypher.connection import Closeable
-from pipeline.datasets import DATASETS, load_dataset, source_of
-from pipeline.datasets.folder import split_files
-from pipeline.datasets.parsing import read_questions
-from pipeline.datasets.questions import Question, QuestionSet
-from pipeline.datasets.splits import Splits
+from pipeline.datasets import source_of
+from pipeline.datasets.questions import Question
 from pipeline.errors import PipelineError
 from pipeline.graphs.builtin import available_graph
 from pipeline.graphs.session import GraphSession
 from pipeline.registry.custom import built_in_model, find_model
 from pipeline.runs import migrations
 from pipeline.runs.folder import check_free, read_recipe, read_report, read_splits, write_run
+from pipeline.runs.held_out import questions_to_score
 from pipeline.runs.pretrained import with_own_copies
 from pipeline.runs.report import Report, identify
 from pipeline.runtime.devices import using_device
@@ -39,7 +36,6 @@ _GRAPH_CHANGED = "The graph is not the one that this model was trained on: it ha
 _CLASS_CHANGED = "The model's class differs from the one that these weights were trained with."
 # The fields that an evaluation's report takes from the run's.
 _OF_TRAINING = {"recipe", "dataset_source", "limit", "facts", "device", "ranks", "epochs"}
-log = logging.getLogger(__name__)
 
 
 class Run(Closeable):
@@ -109,7 +105,7 @@ class Run(Closeable):
         Without `dataset`, these are the run's own dev and test questions, as they were when it was trained.
         """
         trained_on = read_splits(self.folder, self._report, self.recipe)
-        questions = QuestionSet(*self._questions(dataset, trained_on))
+        questions = questions_to_score(dataset, trained_on, self._report)
         for split in questions.splits.values():
             self._check_kind(split[0])
         with self._lock, using_device(self._device):
@@ -173,28 +169,3 @@ class Run(Closeable):
             raise PipelineError("This model finds its own topics in the question and its choices.")
         if question.choices and not self.has_choices:
             raise PipelineError("This model answers open questions, and takes no choices.")
-
-    def _questions(
-        self, dataset: str | Path | None, trained_on: Splits
-    ) -> tuple[str, dict[str, list[Question]]]:
-        if dataset is None:
-            if not trained_on.held_out:
-                raise PipelineError(
-                    "This run does not hold its questions, and their files are gone. Give --dataset."
-                )
-            log.info("evaluate: the questions as they were at training. For others, give --dataset.")
-            return self._report.dataset, trained_on.held_out
-        files = {}
-        if dataset not in DATASETS:
-            if Path(dataset).is_file():
-                return Path(dataset).name.partition(".")[0], {"test": read_questions(Path(dataset))}
-            files = split_files(Path(dataset)) if Path(dataset).is_dir() else {}
-        # A folder to train on may have its dev cut from train; one without train is read as it is.
-        if files and "train" not in files:
-            return Path(dataset).resolve().name, {split: read_questions(files[split]) for split in files}
-        questions = load_dataset(dataset)
-        splits = questions.held_out
-        if files and "dev" not in files and source_of(dataset) == self._report.dataset_source:
-            # A new cut of the run's own training file would fall elsewhere.
-            splits["dev"] = trained_on.held_out.get("dev", splits["dev"])
-        return questions.name, splits

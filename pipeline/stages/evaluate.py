@@ -8,7 +8,7 @@ from typing import Any
 
 from pipeline.datasets.questions import Question, full_digest, without_answers
 from pipeline.errors import PipelineError
-from pipeline.report.statistics import summarise
+from pipeline.report.statistics import rows_to_explain, summarise
 from pipeline.runtime import distributed
 from pipeline.stages.job import Job
 from pipeline.stages.train import DEV_PREDICTIONS
@@ -18,7 +18,6 @@ from pipeline.tasks.base import Prediction, Task
 from pipeline.training.saved_model import SavedModel
 
 PREDICTIONS = "predictions.jsonl"
-_EXPLAINED = 3
 
 
 def evaluate(job: Job, model: SavedModel | None = None) -> Job:
@@ -63,7 +62,7 @@ def _evaluate_split(job: Job, model: SavedModel, split: str, folder: Path | None
             raise PipelineError("The graph was edited during evaluation. Run the command again.")
         records = [_record(task, *pair) for pair in zip(questions, predictions, strict=True)]
         explained = []
-        for row in _rows_to_explain(records, task.main_metric):
+        for row in rows_to_explain(records, task.main_metric):
             why = (completed.get(row) or learner.explain(examples, row, predictions[row])).brief()
             explained.append(
                 records[row] | {"explanation": asdict(Answer.of(questions[row], predictions[row], why))}
@@ -85,11 +84,3 @@ def _record(task: Task, question: Question, prediction: Prediction) -> dict[str,
         record["scores"] = task.score(question, prediction)
         record["slices"] = task.slices(question, prediction)
     return record
-
-
-def _rows_to_explain(records: list[dict[str, Any]], metric: str) -> list[int]:
-    """The first few that are right and the first few that are wrong, so nothing is cherry-picked."""
-    scores = [record.get("scores", {}).get(metric, 0) for record in records]
-    right = [row for row, score in enumerate(scores) if score >= 0.5]
-    wrong = [row for row, score in enumerate(scores) if score < 0.5]
-    return right[:_EXPLAINED] + wrong[:_EXPLAINED]

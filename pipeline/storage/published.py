@@ -1,11 +1,18 @@
 """The source files of the built-in graphs."""
 
+import shutil
 from pathlib import Path
 
 from pipeline.storage.downloads import QAGNN_DATA, HubFile, Published, find_local
+from pipeline.storage.locations import data_folder, home
 
 SAMPLE_FOLDER = Path(__file__).parents[1] / "datasets" / "sample"
 DATED_FOLDER = SAMPLE_FOLDER.with_name("dated")
+# A model-written property graph, in neo4j-admin's format.
+BAKERY_FOLDER = SAMPLE_FOLDER.with_name("bakery")
+ZOGRASCOPE = (
+    "https://raw.githubusercontent.com/interact-erc/ZOGRASCOPE/b2f91718b1324fdf8c759131d0d7c47c0eb33373"
+)
 _ROG_SHARDS = (
     (
         "train-00000-of-00002-d810a36ed97bc2cc",
@@ -55,6 +62,13 @@ PUBLISHED_GRAPHS: dict[str, list[Published]] = {
         )
         for shard, sha256 in _ROG_SHARDS
     ],
+    "pole": [
+        Published(
+            "zograscope",
+            f"{ZOGRASCOPE}/graph/pole-data-importer.zip",
+            "69b8fa902b14e2b86156e36c40d8ecbe004155cd1132f96fd6fb4a44d6e83a53",
+        )
+    ],
     "fb15k237": [
         Published(
             "fb15k237",
@@ -74,12 +88,19 @@ PUBLISHED_GRAPHS: dict[str, list[Published]] = {
 }
 # Graphs that ship in the package, as triples.
 PACKAGED_GRAPHS = {"sample": SAMPLE_FOLDER / "graph.csv", "dated": DATED_FOLDER / "graph.csv"}
+# The built-in graphs that are not read by a source of their own name.
+SOURCE_OF = dict.fromkeys(PACKAGED_GRAPHS, "triples") | {"bakery": "csv", "pole": "csv"}
 
 
 def local_files(source: str) -> list[Path] | None:
     """A built-in graph's files, if all are on this machine."""
     if source in PACKAGED_GRAPHS:
         return [PACKAGED_GRAPHS[source]]
+    if source == "bakery":
+        return sorted(BAKERY_FOLDER.glob("*.csv"))
+    if source == "pole":
+        folders = (root / "zograscope" / "graph" for root in (data_folder(), home() / "downloads") if root)
+        return next(filter(None, (sorted(folder.glob("*.csv")) for folder in folders)), None)
     if source == "freebase" and (triples := find_local("freebase", "triples.tsv.gz")):
         return [triples]
     files = [path for published in PUBLISHED_GRAPHS[source] if (path := published.find())]
@@ -88,4 +109,8 @@ def local_files(source: str) -> list[Path] | None:
 
 def published_files(source: str) -> list[Path]:
     """A built-in graph's files, downloaded if need be."""
+    if source == "pole" and not local_files(source):
+        draft = home() / "downloads" / "zograscope" / ".graph"
+        shutil.unpack_archive(PUBLISHED_GRAPHS[source][0].fetch(), draft)
+        draft.rename(draft.with_name("graph"))
     return local_files(source) or [published.fetch() for published in PUBLISHED_GRAPHS[source]]

@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.text2cypher.inputs import MAX_WORDS, Token, tokens_of
 from retrieval.parsing.choices import ActionSpace, QuestionSpace, used_terms
-from retrieval.parsing.derivation import MAX_ACTIONS, State, actions_of, in_order
+from retrieval.parsing.derivation import MAX_ACTIONS, State, actions_of, in_order, without_name
 from retrieval.parsing.mentions import Linked, Word
 from retrieval.parsing.query import Query
 from retrieval.parsing.terms import GLUE
@@ -29,9 +29,11 @@ class Example(NamedTuple):
 WordTerms = Callable[[Word], Collection[int] | None]
 
 
-def make_example(space: ActionSpace, linked: Linked, query: Query | None, word_terms: WordTerms = lambda _: None) -> Example | None:
-    """None if the parser could not build this query. A word that is not known may stand for any term in it."""
-    tokens, query = tokens_of(linked), query and in_order(query)
+def make_example(
+    space: ActionSpace, linked: Linked, query: Query | None, word_terms: WordTerms = lambda _: None
+) -> Example | None:
+    """None if the parser could not build this query. An unknown word may stand for any term in it."""
+    tokens, query = tokens_of(linked), query and without_name(in_order(query), space.ontology)
     actions, state, question = actions_of(query) if query else [], State(), QuestionSpace(space, linked)
     if not 0 < len(tokens) <= MAX_WORDS or len(actions) >= MAX_ACTIONS:
         return None

@@ -26,7 +26,9 @@ def read_glossary(path: Path) -> Glossary:
         text = path.read_text(encoding="utf-8-sig")
         sections = json.loads(text) if path.suffix.lower() == ".json" else tomllib.loads(text)
     except ValueError as error:
-        raise InputError(f"{path}: {error}. `pipeline schema --format glossary` drafts a glossary.") from error
+        raise InputError(
+            f"{path}: {error}. `pipeline schema --format glossary` drafts a glossary."
+        ) from error
     glossary: Glossary = {section: {} for section in SECTIONS}
     for name, entries in sections.items() if isinstance(sections, dict) else [("", None)]:
         section = _OTHER_NAMES.get(name.lower(), name.lower())
@@ -37,17 +39,21 @@ def read_glossary(path: Path) -> Glossary:
 
 
 def _entries(path: Path, entries: dict[str, Any], prefix: str = "") -> dict[str, str]:
-    found = {}
+    found: dict[str, str] = {}
     for name, entry in entries.items():
         # TOML reads `Person.name = "..."` as a table.
-        if isinstance(entry, dict) and (prefix or not name[0].isupper() or set(entry) <= {"description"} or "description" in entry):
+        if isinstance(entry, dict) and (
+            prefix or not name[0].isupper() or set(entry) <= {"description"} or "description" in entry
+        ):
             entry = [text for key, text in entry.items() if key.endswith("description")]
         elif isinstance(entry, dict):
             found |= _entries(path, entry, f"{name}.")
             continue
         texts = entry if isinstance(entry, list) else [entry]
         if not all(isinstance(text, str) for text in texts) or len(", ".join(texts)) > MAX_CHARACTERS:
-            raise InputError(f"{path}: the entry for {prefix}{name} must be text of up to {MAX_CHARACTERS} characters.")
+            raise InputError(
+                f"{path}: the entry for {prefix}{name} must be text of up to {MAX_CHARACTERS} characters."
+            )
         found[prefix + name] = ", ".join(texts)
     return found
 
@@ -57,7 +63,9 @@ def with_glossary(ontology: Ontology, glossary: Glossary) -> Ontology:
 
     def glossed(element: Any, *entries: tuple[str, str]) -> Any:
         unused.difference_update(entries)
-        gloss = next((glossary[section][name] for section, name in entries if glossary.get(section, {}).get(name)), "")
+        gloss = next(
+            (glossary[section][name] for section, name in entries if glossary.get(section, {}).get(name)), ""
+        )
         return replace(element, gloss=gloss.lower()) if gloss and gloss.lower() != element.words else element
 
     attributes = {}
@@ -75,7 +83,9 @@ def with_glossary(ontology: Ontology, glossary: Glossary) -> Ontology:
         attributes=attributes,
     )
     if unused := {(section, name) for section, name in unused if name not in ("name", "types")}:
-        log.warning("The glossary names what the graph lacks: %s.", ", ".join(sorted(name for _, name in unused)[:20]))
+        log.warning(
+            "The glossary names what the graph lacks: %s.", ", ".join(sorted(name for _, name in unused)[:20])
+        )
     return found
 
 

@@ -1,6 +1,7 @@
 """Turns a schema's terms and linked questions into the parser's tensors."""
 
 import functools
+import re
 from collections.abc import Iterable, Sequence
 from enum import IntEnum, auto
 from typing import NamedTuple
@@ -40,7 +41,14 @@ class Flag(IntEnum):
     TIME = auto()
 
 
-_STAND_INS = {Flag.VALUE: "x", Flag.QUOTED: "x", Flag.NUMBER: "5", Flag.YEAR: "1990", Flag.DATE: "monday", Flag.TIME: "noon"}
+_STAND_INS = {
+    Flag.VALUE: "x",
+    Flag.QUOTED: "x",
+    Flag.NUMBER: "5",
+    Flag.YEAR: "1990",
+    Flag.DATE: "monday",
+    Flag.TIME: "noon",
+}
 
 
 class Token(NamedTuple):
@@ -88,10 +96,17 @@ class Lexicon:
 
     def __init__(self, terms: Terms, embed: Embed) -> None:
         self.terms, self._embed = terms, embed
-        self.roles, self.nearby = torch.tensor([term.role for term in terms.all]), torch.from_numpy(terms.nearby).float()
+        self.roles, self.nearby = (
+            torch.tensor([term.role for term in terms.all]),
+            torch.from_numpy(terms.nearby).float(),
+        )
         # Each term's name, and then each term's gloss.
-        texts = [term.words or term.gloss for term in terms.all] + [term.gloss or term.words for term in terms.all]
-        parts = [[word for word in lower_words(text) if word not in FUNCTION_WORDS] or [text] for text in texts]
+        texts = [term.words or term.gloss for term in terms.all] + [
+            term.gloss or term.words for term in terms.all
+        ]
+        parts = [
+            [word for word in lower_words(text) if word not in FUNCTION_WORDS] or [text] for text in texts
+        ]
         words = [word for each in parts for word in each]
         self._starts = np.cumsum([0, *map(len, parts[:-1])])
         self._shares = np.array([1 / len(each) for each in parts[: len(terms.all)]], np.float32)
@@ -103,48 +118,68 @@ class Lexicon:
     def likeness(self, words: Sequence[str]) -> np.ndarray:
         """[words, terms, FEATURES]"""
         vectors, spellings = self._embed(words).astype(np.float32), np.array(list(map(_spellings, words)))
-        by_word = [vectors @ self._words, *(spellings[:, way, None] == self._spellings[way] for way in range(2))]
-        features = np.stack([vectors @ self._wholes, *(np.maximum.reduceat(each, self._starts, 1) for each in by_word)], -1)
+        by_word = [
+            vectors @ self._words,
+            *(spellings[:, way, None] == self._spellings[way] for way in range(2)),
+        ]
+        features = np.stack(
+            [vectors @ self._wholes, *(np.maximum.reduceat(each, self._starts, 1) for each in by_word)], -1
+        )
         names, glosses = np.split(features, 2, axis=1)
         return np.concatenate([names, glosses, names[..., 2:3] * self._shares[:, None]], -1, dtype=np.float32)
 
 
 @functools.lru_cache(maxsize=2**16)
 def _spellings(word: str) -> tuple[int, int]:
-    return hash(lemma(word)), hash(word[:4])
+    """Its lemma, and the start of its root: "rent", "rental" and "renters" share that."""
+    return hash(lemma(word)), hash(re.sub("(?<=...)(or|er|ed|ing)$", "", lemma(word))[:4])
 
 
 class Encoder:
     """Splits words into the encoder's pieces, and packs them."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
-        self._first, self._last = tokenizer.token_to_id("[CLS]"), tokenizer.token_to_id("[SEP]")
-        self._pieces = functools.lru_cache(2**16)(lambda text: tokenizer.encode(text, add_special_tokens=False).ids)
+        self._first, self._last = tokenizer.encode("").ids
+        self._pieces = functools.lru_cache(2**16)(
+            lambda text: tokenizer.encode(text, add_special_tokens=False).ids
+        )
 
-    def questions(self, lexicon: Lexicon, questions: Sequence[tuple[Linked, list[Token]]]) -> tuple[list[Segment], QuestionBatch]:
+    def questions(
+        self, lexicon: Lexicon, questions: Sequence[tuple[Linked, list[Token]]]
+    ) -> tuple[list[Segment], QuestionBatch]:
         """The groups are numbered from 1, in order."""
         terms, size = lexicon.terms, (len(questions), max(len(tokens) for _, tokens in questions))
         groups, flags, kinds = (np.zeros(size, np.int64) for _ in range(3))
         links = np.zeros((*size, len(terms.all)), np.float32)
-        mentions = np.zeros((size[0], 1 + max(len(linked.mentions) for linked, _ in questions), size[1]), np.float32)
+        mentions = np.zeros(
+            (size[0], 1 + max(len(linked.mentions) for linked, _ in questions), size[1]), np.float32
+        )
         segments, words, group = [], {"": 0}, 0
         for row, (linked, tokens) in enumerate(questions):
             segment = [(self._first, 0, 0)]
             for place, token in enumerate(tokens):
                 groups[row, place], flags[row, place] = (group := group + 1), token.flag
-                kinds[row, place] = 0 if token.flag in _STAND_INS else words.setdefault(token.text, len(words))
+                kinds[row, place] = (
+                    0 if token.flag in _STAND_INS else words.setdefault(token.text, len(words))
+                )
                 pieces = self._pieces(token.text)[:_MAX_WORD_TOKENS] or [self._last]
                 segment += [(piece, token.flag, group) for piece in pieces]
             segments.append([*segment, (self._last, 0, 0)])
             for number, mention in enumerate(linked.mentions, 1):
-                places = [place for place, token in enumerate(tokens) if mention.start <= token.start < mention.end]
+                places = [
+                    place for place, token in enumerate(tokens) if mention.start <= token.start < mention.end
+                ]
                 mentions[row, number, places] = 1 / len(places)
-                for link in (best := [link for link in mention.links if link.match <= max(mention.match, Match.PLURAL)]):
+                for link in (
+                    best := [link for link in mention.links if link.match <= max(mention.match, Match.PLURAL)]
+                ):
                     for term in (terms.of_field[link.field], terms.of_owner(link.field)):
                         links[row, places, term] += 1 / len(best)
         likeness = lexicon.likeness([word or "x" for word in words])
         likeness[0], is_marked = 0, np.isin(flags, list(_STAND_INS)).astype(np.float32)
-        return segments, QuestionBatch(*map(torch.from_numpy, (groups, flags, likeness[kinds], links, mentions, is_marked)))
+        return segments, QuestionBatch(
+            *map(torch.from_numpy, (groups, flags, likeness[kinds], links, mentions, is_marked))
+        )
 
 
 def pack(segments: Iterable[Segment]) -> Packed:
@@ -156,7 +191,9 @@ def pack(segments: Iterable[Segment]) -> Packed:
         row = next((row for row in rows if len(row) + len(segment) <= room), None)
         if row is None:
             rows.append(row := [])
-        row += [(piece, position, number, flag, group) for position, (piece, flag, group) in enumerate(segment)]
+        row += [
+            (piece, position, number, flag, group) for position, (piece, flag, group) in enumerate(segment)
+        ]
     longest = max(map(len, rows))
     table = np.array([row + [(0,) * 5] * (longest - len(row)) for row in rows])
     return Packed(*torch.from_numpy(table).unbind(-1))

@@ -1,8 +1,6 @@
 """Trains the parser on a stream of batches, each about one schema."""
 
-import logging
 import random
-import time
 from collections.abc import Callable, Iterator, Sequence
 from itertools import starmap
 
@@ -21,16 +19,19 @@ from retrieval.parsing.values import Embed
 
 Batch = tuple[ActionSpace, Sequence[Example]]
 _ALIGNMENT_WEIGHT = 0.5
-log = logging.getLogger(__name__)
 
 
-def corpus_batches(domains: Sequence[Domain], embed: Embed, seed: int, generated: int = 22, written: int = 14) -> Iterator[Batch]:
+def corpus_batches(
+    domains: Sequence[Domain], embed: Embed, seed: int, generated: int = 22, written: int = 14
+) -> Iterator[Batch]:
     rng = random.Random(seed)
     grammars = [Grammar(domain, rng.getrandbits(32)) for domain in domains]
     while True:
         for domain, grammar in rng.sample(list(zip(domains, grammars, strict=True)), len(domains)):
             questions: list[Generated | Written] = [grammar.draw() for _ in range(generated)]
-            variant = Variant(domain, questions + rng.sample(domain.written, min(written, len(domain.written))), rng, embed)
+            variant = Variant(
+                domain, questions + rng.sample(domain.written, min(written, len(domain.written))), rng, embed
+            )
             examples = list(variant.examples())
             if any(each.query for each in examples):
                 yield variant.space, examples
@@ -51,7 +52,7 @@ def train(
     learning_rate: float,
     encoder_learning_rate: float,
     workers: int = 0,
-    on_step: Callable[[int], None] = lambda _: None,
+    on_step: Callable[[int, float], None] = lambda *_: None,
 ) -> None:
     named = [(name, each) for name, each in parser.model.named_parameters() if each.requires_grad]
     groups = [
@@ -60,7 +61,6 @@ def train(
     ]
     optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0.01, fused=True)
     schedule = get_linear_schedule_with_warmup(optimizer, min(100, steps // 10), steps)
-    recent, started = [], time.perf_counter()
     loader = DataLoader(_Stream(parser, batches), None, num_workers=workers)
     for step, batch in zip(range(1, steps + 1), loader, strict=False):
         parser.model.train()
@@ -72,9 +72,4 @@ def train(
         optimizer.zero_grad()
         schedule.step()
         parser.model.eval()
-        recent.append((built.item(), aligned.item()))
-        if step % max(1, min(200, steps // 5)) == 0:
-            losses = torch.tensor(recent).mean(0).tolist()
-            log.info("  step %d of %d: loss %.3f, alignment %.3f (%d s)", step, steps, *losses, time.perf_counter() - started)
-            recent.clear()
-        on_step(step)
+        on_step(step, built.item())

@@ -5,15 +5,17 @@ import json
 import shutil
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
-from cypher.adhoc import run_read
+from cypher.adhoc import run_query, run_read
 from cypher.connection import Connection
 from cypher.graph import Graph
 from cypher.managed import ManagedGraph
+from pipeline.datasets.questions import Question
 from pipeline.errors import PipelineError
 from pipeline.storage import cache
 from pipeline.text2cypher.glossary import Glossary, with_glossary
@@ -22,10 +24,13 @@ from retrieval.names.words import lower_words
 from retrieval.parsing.choices import ActionSpace
 from retrieval.parsing.compiler import to_cypher
 from retrieval.parsing.mentions import Linked, Mention, MentionLinker
+from retrieval.parsing.ontology import Field
 from retrieval.parsing.query import Op, Query
-from retrieval.parsing.values import Embed, ValueIndex
+from retrieval.parsing.values import Embed, Link, ValueIndex
 
 QUERY_SECONDS = 20
+# Other words for values: a field, its value, and a phrase.
+Aliases = Sequence[tuple[Field, str, str]]
 _SURVEY = TypeAdapter(Survey)
 
 
@@ -48,17 +53,35 @@ def state_of(graph: Graph, connection: Connection) -> str:
 
 
 class View:
-    def __init__(self, graph: Graph, connection: Connection, glossary: Glossary, embed: Embed) -> None:
+    def __init__(
+        self, graph: Graph, connection: Connection, glossary: Glossary, aliases: Aliases, embed: Embed
+    ) -> None:
         started, self._connection = time.monotonic(), connection
         self.state = state_of(graph, connection)
-        found = _cached_survey(graph, self.state)
+        # What a user may read of a server depends on who that is.
+        self.identity = [graph.name, "" if isinstance(graph, ManagedGraph) else graph.address().user]
+        found = _cached_survey(graph, self.identity, self.state)
         self.ontology = with_glossary(found.ontology, glossary)
-        self.index = ValueIndex(self.ontology, dict(zip(self.ontology.attributes, found.values, strict=True)), embed)
-        self.space, self._linker = ActionSpace(self.ontology, self.index), MentionLinker(self.ontology, self.index)
+        self.index = ValueIndex(
+            self.ontology, dict(zip(self.ontology.attributes, found.values, strict=True)), embed
+        )
+        for field, value, phrase in aliases:
+            self.index.add_alias(Field(*field), value, phrase)
+        self.space, self._linker = (
+            ActionSpace(self.ontology, self.index),
+            MentionLinker(self.ontology, self.index),
+        )
         self.made, self.seconds = time.monotonic(), time.monotonic() - started
 
+    def links_of(self, name: str) -> list[Link]:
+        return self.index.whole(lower_words(name), name)
+
+    def with_known_topics(self, questions: Sequence[Question]) -> list[Question]:
+        """In a file, one topic that the graph lacks must not stop the rest."""
+        return [replace(each, topics=tuple(filter(self.links_of, each.topics))) for each in questions]
+
     def link(self, question: str, topics: Sequence[str] = ()) -> Linked:
-        found = [self.index.whole(lower_words(name), name) for name in topics]
+        found = list(map(self.links_of, topics))
         for name, links in zip(topics, found, strict=True):
             if not links:
                 raise PipelineError(f"The graph has no entity named {name!r}.")
@@ -67,7 +90,9 @@ class View:
     def cypher(self, query: Query, pinned: Mapping[Mention, object] | None = None) -> str:
         return to_cypher(query, self.ontology, datetime.date.today(), pinned)
 
-    def run(self, query: Query, pinned: Mapping[Mention, object] | None = None, seconds: float = QUERY_SECONDS) -> Rows:
+    def run(
+        self, query: Query, pinned: Mapping[Mention, object] | None = None, seconds: float = QUERY_SECONDS
+    ) -> Rows:
         cypher = self.cypher(query, pinned)
         result = run_read(self._connection, cypher, seconds)
         answer, keys, ids = [], [], []
@@ -78,14 +103,36 @@ class View:
                 answer.append(text if measure is None else f"{text}: {_text(measure)}")
                 keys += [text if key is None else _text(key)] * ("key" in result.columns)
                 ids.append(key)
-        return Rows(cypher, answer, keys, ids, not answer or (query.head != Op.LIST and answer in (["0"], ["no"])))
+        return Rows(
+            cypher, answer, keys, ids, not answer or (query.head != Op.LIST and answer in (["0"], ["no"]))
+        )
+
+    def answers_of(self, cypher: str) -> list[str]:
+        """The distinct rows of a user's query, which may only read. A node stands as its key, or its name."""
+
+        def text(value: Any) -> str:
+            if not isinstance(value, dict):
+                return _text(value)
+            types = self.ontology.types.values()
+            keys = [
+                *([each.id_key] for each in types if each.id_key),
+                *(each.name_keys for each in types if each.name_keys),
+            ]
+            return next(
+                (" ".join(_text(value[key]) for key in own) for own in keys if value.keys() >= set(own)),
+                _text(value),
+            )
+
+        rows = run_query(self._connection, cypher, seconds=QUERY_SECONDS).rows
+        return list(
+            dict.fromkeys(", ".join(map(text, row)) for row in rows if any(each is not None for each in row))
+        )
 
 
-def _cached_survey(graph: Graph, state: str) -> Survey:
+def _cached_survey(graph: Graph, owner: list[str], state: str) -> Survey:
     def build(folder: Path) -> None:
         (folder / "survey.json").write_bytes(_SURVEY.dump_json(survey(graph)))
 
-    owner = [graph.name, "" if isinstance(graph, ManagedGraph) else graph.address().user]
     output = cache.cached("survey", [owner, state], build)
     found = _SURVEY.validate_json((output.folder / "survey.json").read_bytes())
     # Each write to a graph would otherwise leave another copy of its values.

@@ -16,7 +16,9 @@ from cypher.errors import GraphError
 from models.errors import ModelError
 from pipeline.errors import PipelineError
 from pipeline.runs.loading import Run
+from pipeline.runs.parsing import Text2Cypher
 from pipeline.tasks.answers import Answer
+from pipeline.text2cypher.reply import Reply
 from pipeline.web.guard import Guard
 
 
@@ -36,7 +38,7 @@ class RunInfo(BaseModel):
     examples: list[Asked]
 
 
-def create_app(run: Run) -> FastAPI:
+def create_app(run: Run | Text2Cypher) -> FastAPI:
     """Returns once the model and the graph's server are warm."""
     # FastAPI's own documentation pages load their scripts from the internet.
     app = FastAPI(title="kgqa-pipeline", version=version("kgqa-pipeline"), docs_url=None, redoc_url=None)
@@ -71,7 +73,7 @@ def create_app(run: Run) -> FastAPI:
         )
 
     @app.post("/api/ask")
-    async def ask(asked: Asked) -> Answer:
+    async def ask(asked: Asked) -> Answer | Reply:
         """Answer one question. A multiple-choice model needs `choices`; an open one takes none."""
         try:
             return await asyncio.wrap_future(

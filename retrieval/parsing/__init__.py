@@ -1,1 +1,1 @@
-"""Semantic parsing without the network: what a graph can be asked, and the queries that a question may mean."""
+"""Semantic parsing without the network: what a graph can be asked, and what a question may mean."""

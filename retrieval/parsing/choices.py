@@ -75,7 +75,9 @@ class ActionSpace:
     def __init__(self, ontology: Ontology, index: ValueIndex) -> None:
         self.ontology, self.index, self.terms = ontology, index, Terms(ontology)
         self._at: dict[tuple[str, str | None], Choices] = {}
-        self.opening = self.table([*map(Action, HEADS), *(Action(Move.ROOT, root=name) for name in ontology.types)])
+        self.opening = self.table(
+            [*map(Action, HEADS), *(Action(Move.ROOT, root=name) for name in ontology.types)]
+        )
 
     def at(self, name: str, relation: str | None) -> Choices:
         """The actions at a node of this type, which was reached by `relation`."""
@@ -111,24 +113,40 @@ class ActionSpace:
             name = action.root
             term = owner = terms.of_type[name]
         if step := action.step:
-            term, owner, symbol = terms.of_relation[step.relation], terms.of_type[step.target], HOP_SYMBOLS[step.direction]
-            rivals = min(2, len({other.relation for other in self.ontology.steps[name] if other.target == step.target}) - 1)
+            term, owner, symbol = (
+                terms.of_relation[step.relation],
+                terms.of_type[step.target],
+                HOP_SYMBOLS[step.direction],
+            )
+            rivals = min(
+                2,
+                len({other.relation for other in self.ontology.steps[name] if other.target == step.target})
+                - 1,
+            )
             fit, name = Fit.BETWEEN_LIKE_TYPES if step.target == name else fit, step.target
         if action.field:
             attribute = self.ontology.attributes[action.field]
             term, owner, kind = terms.of_field[action.field], terms.of_owner(action.field), _kind(attribute)
             if action.mention:
                 fit = Fit.OF_OTHER if action.of_other else self._fit(attribute, action.mention)
-                link = action.mention.link_to_node(name) if action.of_other else action.mention.link(action.field)
-                rivals = 2 if link and link.match > action.mention.match else int(len(action.mention.links) > 1)
+                link = (
+                    action.mention.link_to_node(name)
+                    if action.of_other
+                    else action.mention.link(action.field)
+                )
+                rivals = (
+                    2 if link and link.match > action.mention.match else int(len(action.mention.links) > 1)
+                )
         mention = mentions.index(action.mention) + 1 if action.mention else 0
         return term, owner, terms.type_index.get(name, 0), mention, action.group, symbol, fit, kind, rivals
 
     def _fit(self, attribute: Attribute, mention: Mention) -> int:
         if link := mention.link(attribute.field):
             return link.match if link.values else Fit.MANY_PARTS
-        literal, known = mention.literal, self.index.numbers.get(attribute.field, ())
-        number = literal and (literal.days.first.year if literal.days and attribute.kind in CALENDAR else literal.number)
+        literal, known = mention.literal, self.index.numbers.get(attribute.field, np.empty(0))
+        if literal is None:
+            return Fit.NONE
+        number = literal.days.first.year if literal.days and attribute.kind in CALENDAR else literal.number
         if number is None or not len(known):
             return Fit.NONE
         if not known[0] <= number <= known[-1]:
@@ -143,21 +161,29 @@ class QuestionSpace:
         self._space, self._mentions = space, linked.mentions
         self._at: dict[tuple[str, str | None], Choices] = {}
         self._marked = [mention for mention in linked.mentions if mention.is_marked]
-        self._distances = {mention: self._distances_to(mention) for mention in linked.mentions if mention.links}
+        self._distances = {
+            mention: self._distances_to(mention) for mention in linked.mentions if mention.links
+        }
 
     def choices(self, state: State) -> Choices:
         name, hop, clauses = state.frames[-1] if state.frames else ("", None, ())
         step = hop.step if hop else None
-        actions, rows = self._scope(name, step.relation if step else None) if state.frames else self._space.opening
+        actions, rows = (
+            self._scope(name, step.relation if step else None) if state.frames else self._space.opening
+        )
         used = [action.mention for action in state.history if action.mention]
         is_free = [True, *(not any(map(mention.overlaps, used)) for mention in self._mentions)]
         # "Who wrote and edited X" uses X twice.
-        is_repeat = np.array([False, *(bool(each.links) and used.count(each) == 1 for each in self._mentions)])
+        is_repeat = np.array(
+            [False, *(bool(each.links) and used.count(each) == 1 for each in self._mentions)]
+        )
         is_allowed = np.zeros(SYMBOLS, bool)
         is_allowed[list(state.allowed())] = True
         keep = is_allowed[rows[:, Column.GROUP]] & (np.array(is_free) | is_repeat)[rows[:, Column.MENTION]]
         if state.head in (Op.TOTAL, Op.MEAN):
-            keep &= (rows[:, Column.GROUP] != Op.SHOW) | (rows[:, Column.KIND] // 2 == 1 + _KINDS.index(Kind.NUMBER))
+            keep &= (rows[:, Column.GROUP] != Op.SHOW) | (
+                rows[:, Column.KIND] // 2 == 1 + _KINDS.index(Kind.NUMBER)
+            )
         actions, rows = [actions[place] for place in keep.nonzero()[0].tolist()], rows[keep]
 
         terms, uses = self._space.terms, np.zeros(len(self._space.terms.all), np.int64)
@@ -171,7 +197,10 @@ class QuestionSpace:
         if wanted := [each for each in wanted if each.is_marked] or wanted:
             distances = np.array([self._distances[mention] for mention in wanted])
             theirs = distances[:, rows[:, Column.TYPE]]
-            rows[:, Column.NEAREST_MENTION], rows[:, Column.FURTHEST_MENTION] = 1 + theirs.min(0), 1 + theirs.max(0)
+            rows[:, Column.NEAREST_MENTION], rows[:, Column.FURTHEST_MENTION] = (
+                1 + theirs.min(0),
+                1 + theirs.max(0),
+            )
             if state.frames:
                 change = (theirs - distances[:, [terms.type_index[name]]]).min(0)
                 rows[:, Column.APPROACH] = np.sign(change) % 3
@@ -254,5 +283,13 @@ def _is_comparable(attribute: Attribute, literal: Literal) -> bool:
 def _kind(attribute: Attribute) -> int:
     """0 is for no attribute."""
     kind = Kind.DATE if attribute.kind == Kind.DATETIME else attribute.kind
-    place = len(_KINDS) + 1 if attribute.bounds else len(_KINDS) if attribute.is_name else _KINDS.index(kind) if kind in _KINDS else 0
+    place = (
+        len(_KINDS) + 1
+        if attribute.bounds
+        else len(_KINDS)
+        if attribute.is_name
+        else _KINDS.index(kind)
+        if kind in _KINDS
+        else 0
+    )
     return 2 * (1 + place) + attribute.field.on_relation

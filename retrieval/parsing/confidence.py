@@ -5,16 +5,51 @@ from typing import NamedTuple
 
 import numpy as np
 
-from retrieval.parsing.choices import used_terms
+from retrieval.names.words import STOP_WORDS
+from retrieval.parsing.choices import ActionSpace, used_terms
 from retrieval.parsing.derivation import Action, Move
 from retrieval.parsing.mentions import Linked
-from retrieval.parsing.query import GROUPINGS, RANKINGS, Op
+from retrieval.parsing.query import GROUPINGS, RANKINGS, Op, Query
 from retrieval.parsing.terms import GLUE, MISSING, Terms
 from retrieval.parsing.values import Match
 
 _FLOOR = 1e-4
-_NEGATIONS = frozenset(("not", "no", "never", "without", "except", "excluding", "dont", "doesnt", "didnt", "isnt", "arent", "wasnt", "werent", "hasnt", "havent"))
-_EXTREMES = frozenset(("most", "fewest", "highest", "lowest", "largest", "smallest", "biggest", "latest", "earliest", "oldest", "newest", "top"))
+_ASKING = ("what", "which", "who", "where", "when", "how", "describe")
+_NEGATIONS = frozenset(
+    (
+        "not",
+        "no",
+        "never",
+        "without",
+        "except",
+        "excluding",
+        "dont",
+        "doesnt",
+        "didnt",
+        "isnt",
+        "arent",
+        "wasnt",
+        "werent",
+        "hasnt",
+        "havent",
+    )
+)
+_EXTREMES = frozenset(
+    (
+        "most",
+        "fewest",
+        "highest",
+        "lowest",
+        "largest",
+        "smallest",
+        "biggest",
+        "latest",
+        "earliest",
+        "oldest",
+        "newest",
+        "top",
+    )
+)
 
 
 class Evidence(NamedTuple):
@@ -37,21 +72,31 @@ class Evidence(NamedTuple):
 
 class Verdict(NamedTuple):
     evidence: Evidence
-    # For each of the question's words, the probabilities that the query explains it, and that the graph lacks it.
+    # For each word, the probabilities that the query explains it, and that the graph lacks it.
     explained: np.ndarray
     missing: np.ndarray
 
 
-def judge(terms: Terms, linked: Linked, alignment: np.ndarray, actions: Sequence[Action], log_probability: float) -> Verdict:
+def judge(
+    terms: Terms, linked: Linked, alignment: np.ndarray, actions: Sequence[Action], log_probability: float
+) -> Verdict:
     """`alignment` is [words, terms]."""
     used = [action.mention for action in actions if action.mention]
     explained = alignment[:, list({*terms.free, *used_terms(terms, actions)})].sum(1)
     missing, is_free = alignment[:, MISSING].copy(), np.ones(len(alignment), bool)
-    ignored = [each for each in linked.mentions if each.is_marked and each.text.lower() not in {other.text.lower() for other in used}]
+    ignored = [
+        each
+        for each in linked.mentions
+        if each.is_marked and each.text.lower() not in {other.text.lower() for other in used}
+    ]
     for mention in ignored:
         explained[mention.start : mention.end] = alignment[mention.start, GLUE]
     for mention in used:
-        explained[mention.start : mention.end], missing[mention.start : mention.end], is_free[mention.start : mention.end] = 1, 0, False
+        (
+            explained[mention.start : mention.end],
+            missing[mention.start : mention.end],
+            is_free[mention.start : mention.end],
+        ) = 1, 0, False
     # A value of several words counts once.
     is_first = np.ones(len(alignment), bool)
     for mention in ignored:
@@ -61,8 +106,15 @@ def judge(terms: Terms, linked: Linked, alignment: np.ndarray, actions: Sequence
     def support(numbers: list[int]) -> float:
         return float(np.log(0.02 + alignment[is_free][:, numbers].max(0, initial=0)).min(initial=0))
 
-    words, ops = {word.key for word, free in zip(linked.words, is_free, strict=True) if free}, {action.op for action in actions}
-    links = [action.mention.link(action.field) for action in actions if action.mention and action.field and action.op == Op.EQUAL]
+    words, ops = (
+        {word.key for word, free in zip(linked.words, is_free, strict=True) if free},
+        {action.op for action in actions},
+    )
+    links = [
+        action.mention.link(action.field)
+        for action in actions
+        if action.mention and action.field and action.op == Op.EQUAL
+    ]
     probability = float(np.exp(log_probability).clip(_FLOOR, 1 - _FLOOR))
     evidence = Evidence(
         log_probability,
@@ -75,9 +127,33 @@ def judge(terms: Terms, linked: Linked, alignment: np.ndarray, actions: Sequence
         sum(action.step is not None for action in actions),
         any(link and link.match > Match.PLURAL for link in links),
         bool(ignored),
-        (bool(words & _NEGATIONS) and not ops & {Move.NOT, Op.AT_MOST, Op.AT_LEAST}) or (bool(words & _EXTREMES) and ops.isdisjoint((*RANKINGS, *GROUPINGS, Op.AT_MOST))),
+        (bool(words & _NEGATIONS) and not ops & {Move.NOT, Op.AT_MOST, Op.AT_LEAST})
+        or (bool(words & _EXTREMES) and ops.isdisjoint((*RANKINGS, *GROUPINGS, Op.AT_MOST))),
     )
     return Verdict(evidence, explained, missing)
+
+
+def is_echo(space: ActionSpace, linked: Linked, alignment: np.ndarray, query: Query) -> bool:
+    """Whether a query only gives back the node that the question names, though the question asks more."""
+    if query.head != Op.LIST or len(query.clauses) != 1:
+        return False
+    (clause,) = query.clauses
+    if (
+        clause.op != Op.EQUAL
+        or clause.of_other
+        or clause.negated
+        or not clause.field
+        or not space.ontology.attributes[clause.field].is_name
+    ):
+        return False
+    own = alignment[:, [space.terms.of_type[query.root], space.terms.of_field[clause.field]]].sum(1)
+    return linked.words[0].key in _ASKING and any(
+        word.key
+        and word.key not in STOP_WORDS
+        and own[place] < 0.5
+        and not clause.value.start <= place < clause.value.end
+        for place, word in enumerate(linked.words)
+    )
 
 
 def confidence(evidence: Evidence, weights: Sequence[float]) -> float:
@@ -95,10 +171,16 @@ def why_declined(linked: Linked, verdict: Verdict) -> str:
         return linked.question[linked.words[start].start : linked.words[end - 1].end]
 
     for mention in linked.mentions:
-        if mention.is_unknown and not mention.text.islower() and verdict.explained[mention.start : mention.end].min() < 0.5:
+        if (
+            mention.is_unknown
+            and not mention.text.islower()
+            and verdict.explained[mention.start : mention.end].min() < 0.5
+        ):
             return f"The graph has no entity or value “{mention.text}”."
     if verdict.missing.max() > 0.4:
-        return f"The graph has no relationship, property or value for “{around(int(verdict.missing.argmax()), verdict.missing > 0.4)}”."
+        words = around(int(verdict.missing.argmax()), verdict.missing > 0.4)
+        return f"The graph has no relationship, property or value for “{words}”."
     if verdict.explained.min() < 0.4:
-        return f"No query was found that accounts for “{around(int(verdict.explained.argmin()), verdict.explained < 0.4)}”."
+        words = around(int(verdict.explained.argmin()), verdict.explained < 0.4)
+        return f"No query was found that accounts for “{words}”."
     return "It is not clear which query the question means. Try other words."

@@ -5,7 +5,7 @@ from enum import IntEnum, auto
 from typing import NamedTuple
 
 from retrieval.parsing.mentions import Mention
-from retrieval.parsing.ontology import Field, Step
+from retrieval.parsing.ontology import Field, Ontology, Step
 from retrieval.parsing.query import (
     COMPARISONS,
     GROUPINGS,
@@ -76,7 +76,7 @@ class State(NamedTuple):
         if not self.frames:
             return set(HEADS) if self.head is None else {Move.ROOT}
         depth, clauses = len(self.frames) - 1, self.frames[-1].clauses
-        allowed: set[int] = set(_FILTERS) - ({Op.FOLLOW} if depth == MAX_HOPS else set())
+        allowed: set[int] = {op for op in _FILTERS if op != Op.FOLLOW or depth < MAX_HOPS}
         if self.history[-1].op == Move.NOT:
             return allowed
         allowed.add(Move.NOT)
@@ -158,13 +158,30 @@ def in_order(query: Query) -> Query:
     return query._replace(clauses=_in_order(query.clauses))
 
 
+def without_name(query: Query, ontology: Ontology) -> Query:
+    """To ask for the names of nodes is to ask for the nodes."""
+    outputs = [clause for clause in walk(query.clauses) if clause.op in OUTPUTS]
+    if query.head == Op.LIST and len(outputs) == 1 and outputs[0].op == Op.SHOW and outputs[0].field:
+        attribute = ontology.attributes[outputs[0].field]
+        if attribute.is_name and not attribute.is_list:
+            return query._replace(clauses=tuple(clause for clause in query.clauses if clause != outputs[0]))
+    return query
+
+
 def _in_order(clauses: tuple[Clause, ...]) -> tuple[Clause, ...]:
     def place(run: list[Clause]) -> tuple[object, ...]:
         first = run[0]
         starts = [clause.value.start for clause in walk(tuple(run)) if clause.value]
         if first.is_filter:
-            return 4 + (first.op == Op.FOLLOW), min(starts, default=10**6), first.step or (), first.field or ()
-        return (0 if first.op in OUTPUTS else 2 if first.op == Op.LIMIT else 3 if first.op in MEASURES else 1,)
+            return (
+                4 + (first.op == Op.FOLLOW),
+                min(starts, default=10**6),
+                first.step or (),
+                first.field or (),
+            )
+        return (
+            0 if first.op in OUTPUTS else 2 if first.op == Op.LIMIT else 3 if first.op in MEASURES else 1,
+        )
 
     ordered = tuple(clause._replace(clauses=_in_order(clause.clauses)) for clause in clauses)
     return tuple(clause for run in sorted(disjunctions(ordered), key=place) for clause in run)

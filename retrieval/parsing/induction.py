@@ -38,30 +38,46 @@ def induce(groups: Sequence[Group], label: str, name_key: str) -> tuple[Ontology
             members[end] += names
         shared.update(dict.fromkeys(combinations(sorted(ends), 2), len(names)))
     kinds = {name: _kind(name, names) for (name, is_source), names in members.items() if not is_source}
-    leaves = {name: sum(len(each.names) for each in groups if name in each.reaching and not each.leaving) for name, kind in kinds.items() if kind.kind != Kind.TEXT}
+    leaves = {
+        name: sum(len(each.names) for each in groups if name in each.reaching and not each.leaving)
+        for name, kind in kinds.items()
+        if kind.kind != Kind.TEXT
+    }
     literals = {name for name, count in leaves.items() if count > len(members[name, False]) / 2}
 
     overlaps = networkx.Graph()
     overlaps.add_nodes_from(end for end in sorted(members) if end[1] or end[0] not in literals)
-    for ends, count in shared.items():
-        small, large = sorted(len(members[end]) for end in ends)
-        if all(map(overlaps.has_node, ends)) and count >= small * (_MIN_OVERLAP if large < _FAR_LARGER * small else 0.5):
-            overlaps.add_edge(*ends)
-    types, type_of, attributes, values = {}, {}, {}, {}
+    for pair, count in shared.items():
+        small, large = sorted(len(members[end]) for end in pair)
+        if all(map(overlaps.has_node, pair)) and count >= small * (
+            _MIN_OVERLAP if large < _FAR_LARGER * small else 0.5
+        ):
+            overlaps.add_edge(*pair)
+    types, attributes, values = {}, {}, {}
+    type_of: dict[End, str] = {}
     for component in map(sorted, networkx.connected_components(overlaps)):
         relation, is_source = largest = max(component, key=lambda end: len(members[end]))
         name = f"{'source' if is_source else 'target'} of {relation}"
         type_of |= dict.fromkeys(component, name)
         field = Field(name, name_key)
         values[field] = sorted({each for end in component for each in members[end]})
-        examples = sorted(members[largest])[len(members[largest]) // (2 * _EXAMPLES) :: len(members[largest]) // _EXAMPLES or 1]
-        types[name] = NodeType(name, "", ", ".join(examples[:_EXAMPLES]), label, (name_key,), count=len(values[field]))
-        attributes[field] = Attribute(field, ValueKind(Kind.TEXT), "name", is_name=True, distinct=len(values[field]))
+        examples = sorted(members[largest])[
+            len(members[largest]) // (2 * _EXAMPLES) :: len(members[largest]) // _EXAMPLES or 1
+        ]
+        types[name] = NodeType(
+            name, "", ", ".join(examples[:_EXAMPLES]), label, (name_key,), count=len(values[field])
+        )
+        attributes[field] = Attribute(
+            field, ValueKind(Kind.TEXT), "name", is_name=True, distinct=len(values[field])
+        )
     relations = {}
     for name in sorted(kinds.keys() & {name for name, is_source in type_of if is_source}):
         if name in literals:
             field = Field(type_of[name, True], name)
-            attributes[field], values[field] = Attribute(field, kinds[name], name_words(name), is_relation=True), members[name, False]
+            attributes[field], values[field] = (
+                Attribute(field, kinds[name], name_words(name), is_relation=True),
+                members[name, False],
+            )
         else:
             relations[name] = Relation(name, name_words(name), ((type_of[name, True], type_of[name, False]),))
     return Ontology(types, relations, attributes), values

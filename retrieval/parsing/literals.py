@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 from dateutil.relativedelta import relativedelta
 
-_MONTHS = "january february march april may june july august september october november december".split()
+# Not `calendar.month_name`, which follows the locale.
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = _MONTH_NAMES.split()
 _SMALL = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
     "seventeen eighteen nineteen twenty"
@@ -20,7 +22,16 @@ _NUMBER_WORDS = (
     | {word: 30 + 10 * place for place, word in enumerate(_TENS.split())}
     | {"once": 1, "twice": 2, "a dozen": 12, "a hundred": 100, "a thousand": 1000, "a million": 10**6}
 )
-_SCALES = {"hundred": 1e2, "k": 1e3, "thousand": 1e3, "grand": 1e3, "m": 1e6, "million": 1e6, "bn": 1e9, "billion": 1e9}
+_SCALES = {
+    "hundred": 1e2,
+    "k": 1e3,
+    "thousand": 1e3,
+    "grand": 1e3,
+    "m": 1e6,
+    "million": 1e6,
+    "bn": 1e9,
+    "billion": 1e9,
+}
 _QUARTERS = ["first", "second", "third", "fourth"]
 _PARTS = {
     "MONTH": rf"(?P<month>{'|'.join(_MONTHS)}|(?:{'|'.join(name[:3] for name in _MONTHS)}|sept)\b\.?)",
@@ -83,7 +94,16 @@ def _with_shared_ends(question: str, literals: list[Literal]) -> Iterator[Litera
 
 def _days(year: int, month: int = 0, day: int = 0, months: int = 1) -> Days:
     if day:
-        return Days(*[datetime.date(year, month, min(day, 28) if (month, day) == (2, 29) and not calendar.isleap(year) else day)] * 2)
+        return Days(
+            *[
+                datetime.date(
+                    year,
+                    month,
+                    min(day, 28) if (month, day) == (2, 29) and not calendar.isleap(year) else day,
+                )
+            ]
+            * 2
+        )
     first = datetime.date(year, month or 1, 1)
     return Days(first, first + relativedelta(months=months if month else 12, days=-1))
 
@@ -123,7 +143,9 @@ def _decade(match: re.Match[str], _today: datetime.date) -> Literal:
 def _recent(match: re.Match[str], today: datetime.date) -> Literal:
     count = match["count"] or "1"
     size = _length(match["unit"], int(count) if count.isdigit() else _NUMBER_WORDS[count.lower()])
-    return Literal(days=Days(today, today + size) if match[1].lower() == "next" else Days(today - size, today))
+    return Literal(
+        days=Days(today, today + size) if match[1].lower() == "next" else Days(today - size, today)
+    )
 
 
 def _relative(match: re.Match[str], today: datetime.date) -> Literal:
@@ -164,17 +186,23 @@ def _named_time(match: re.Match[str], _today: datetime.date) -> Literal:
 def _number(match: re.Match[str], _today: datetime.date) -> Literal:
     digits, scale = match["digits"].lower(), (match["scale"] or "").lower()
     number = _NUMBER_WORDS[digits] if digits in _NUMBER_WORDS else float(digits.replace(",", ""))
-    number = (number + _NUMBER_WORDS.get((match.groupdict().get("units") or "").lower(), 0)) * _SCALES.get(scale, 1)
+    number = (number + _NUMBER_WORDS.get((match.groupdict().get("units") or "").lower(), 0)) * _SCALES.get(
+        scale, 1
+    )
     if not abs(number) < 2**63:
         raise ValueError
     number = round(-number if match[0][0] in "-\u2212" else number, 9)
     is_year = re.fullmatch(r"[12]\d{3}", match[0])
     exact = int(digits) if digits.isdigit() and match[0] == digits else int(number)
-    return Literal(number=exact if number == int(number) else number, days=_days(int(number)) if is_year else None)
+    return Literal(
+        number=exact if number == int(number) else number, days=_days(int(number)) if is_year else None
+    )
 
 
 def _rule(pattern: str, before: str = r"(?<![\w/])", after: str = r"(?![\w/]|[-.:]\d)") -> re.Pattern[str]:
-    return re.compile(before + re.sub("|".join(_PARTS), lambda part: _PARTS[part[0]], f"(?:{pattern})") + after, re.I)
+    return re.compile(
+        before + re.sub("|".join(_PARTS), lambda part: _PARTS[part[0]], f"(?:{pattern})") + after, re.I
+    )
 
 
 _RULES: list[tuple[re.Pattern[str], Callable[[re.Match[str], datetime.date], Literal]]] = [
@@ -195,18 +223,25 @@ _RULES: list[tuple[re.Pattern[str], Callable[[re.Match[str], datetime.date], Lit
     (_rule(r"(past|(?<=the )last) (?P<count>)UNIT"), _recent),
     (_rule(r"(last|this|next) UNIT"), _relative),
     (_rule(r"yesterday|today|tomorrow"), _near_day),
-    (_rule(r"(?P<hour>[01]?\d)(?:[:.](?P<minute>\d\d)(?::(?P<second>\d\d))?)? ?(?P<half>[ap])\.?m\b"), _clock),
+    (
+        _rule(r"(?P<hour>[01]?\d)(?:[:.](?P<minute>\d\d)(?::(?P<second>\d\d))?)? ?(?P<half>[ap])\.?m\b"),
+        _clock,
+    ),
     (_rule(r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d))?"), _clock),
     (_rule(r"noon|midday|midnight"), _named_time),
     (
         _rule(
             # A small "m" after digits is metres, unless they are money.
-            r"(?:(?<!\S)[-\u2212])?(?P<money>[$€£¥] ?)?(?P<digits>(?:\d{1,3}(?:,\d{3})+|\d{1,30})(?:\.\d+)?|\.\d+)"
+            r"(?:(?<!\S)[-\u2212])?(?P<money>[$€£¥] ?)?"
+            r"(?P<digits>(?:\d{1,3}(?:,\d{3})+|\d{1,30})(?:\.\d+)?|\.\d+)"
             r"(?: ?(?P<scale>k|bn|hundred|thousand|grand|[mb]illion|(?(money)m|(?-i:M)))\b)?",
             r"(?<![\w.])(?<![^\W\d]-)",
             r"(?!\d|\.\d|[^\W\d]+\d)",
         ),
         _number,
     ),
-    (_rule(r"(?P<digits>WORD)(?:(?<=ty)[ -](?P<units>WORD))?(?: (?P<scale>hundred|thousand|[mb]illion))?"), _number),
+    (
+        _rule(r"(?P<digits>WORD)(?:(?<=ty)[ -](?P<units>WORD))?(?: (?P<scale>hundred|thousand|[mb]illion))?"),
+        _number,
+    ),
 ]

@@ -18,9 +18,12 @@ from retrieval.parsing.values import MAX_CATEGORY_WORDS, Link, Match, ValueIndex
 
 _MAX_SPAN = 24
 _TOKEN = regex.compile(
-    r"['\u2019]s\b|[\p{Han}\p{Hiragana}\p{Katakana}]|[\p{L}\p{M}\p{N}]+(?:['\u2019](?!s\b)\p{L}+)*(?:\+\+|#)?|\S", regex.I
+    r"['\u2019]s\b|[\p{Han}\p{Hiragana}\p{Katakana}]|[\p{L}\p{M}\p{N}]+(?:['\u2019](?!s\b)\p{L}+)*(?:\+\+|#)?|\S",
+    regex.I,
 )
-_QUOTED = regex.compile(r"""(?<!\w)(?:"([^"]+)"|\u201c([^\u201d]+)\u201d|['\u2018`](\S.*?)['\u2019`])(?!\w)""")
+_QUOTED = regex.compile(
+    r"""(?<!\w)(?:"([^"]+)"|\u201c([^\u201d]+)\u201d|['\u2018`](\S.*?)['\u2019`])(?!\w)"""
+)
 
 
 class Word(NamedTuple):
@@ -41,7 +44,7 @@ class Mention:
     text: str
     links: tuple[Link, ...] = ()
     literal: Literal | None = None
-    # Whether it is written as a name or in digits. If not, it may be ordinary words that only happen to match.
+    # Whether it is written as a name or in digits. If not, it may be ordinary words that happen to match.
     is_marked: bool = False
 
     @property
@@ -74,8 +77,7 @@ class Linked(NamedTuple):
 class MentionLinker:
     def __init__(self, ontology: Ontology, index: ValueIndex) -> None:
         self.index = index
-        elements = [*ontology.types.values(), *ontology.relations.values(), *ontology.attributes.values()]
-        self._schema_words = {lemma(word) for each in elements for word in each.words.split()}
+        self._schema_words = {lemma(word) for words in ontology.words() for word in words.split()}
 
     def link(self, question: str, topics: Sequence[Link] = (), today: datetime.date | None = None) -> Linked:
         """Each of `topics` takes the place of the words that are most like it."""
@@ -90,11 +92,18 @@ class MentionLinker:
 
     def _marked_first(self, text: "_Text", today: datetime.date) -> list[Mention]:
         literals = {text.span(each.start, each.end): each for each in find_literals(text.question, today)}
-        links = {span: found for span in text.spans() if (found := self._links(text, *span, span in literals))}
+        links = {
+            span: found for span in text.spans() if (found := self._links(text, *span, span in literals))
+        }
         # 300SL is a code if the graph has it, and else 300 of some unit.
-        literals = {span: each for span, each in literals.items() if span not in links or each.end == text.words[span[1] - 1].end}
+        literals = {
+            span: each
+            for span, each in literals.items()
+            if span not in links or each.end == text.words[span[1] - 1].end
+        }
         mentions = [
-            text.mention(*span, links.get(span, ()), literals.get(span)) for span in links.keys() | literals.keys()
+            text.mention(*span, links.get(span, ()), literals.get(span))
+            for span in links.keys() | literals.keys()
         ]
         for span in text.quoted:
             mentions += [] if span in links or span in literals else [text.mention(*span)]
@@ -113,7 +122,11 @@ class MentionLinker:
         links = self.index.whole(words, spelling)
         if is_literal and spelling[0].isdigit():
             # Without its marks, 1.5 would be the code 15.
-            return [link for link in links if any(value.lower().lstrip("#") == spelling.lower() for value in link.values)]
+            return [
+                link
+                for link in links
+                if any(value.lower().lstrip("#") == spelling.lower() for value in link.values)
+            ]
         if not any(text.is_name_like[start:end]) and STOP_WORDS.issuperset(words):
             return [link for link in links if link.match == Match.VERBATIM and not spelling.islower()]
         is_ordinary = text.is_ordinary[start] or text.is_ordinary[end - 1]
@@ -131,7 +144,9 @@ class MentionLinker:
         absent = [not self.index.has_word(word) for word in words]
         if not 0 < sum(absent) <= 2 or (all(absent) and any(map(is_word, words))):
             return []
-        options = [self._spellings(word) if lacks else [word] for word, lacks in zip(words, absent, strict=True)]
+        options = [
+            self._spellings(word) if lacks else [word] for word, lacks in zip(words, absent, strict=True)
+        ]
         for mended in product(*options):
             links = self.index.whole(mended, "") or (self.index.containing(mended) if all(absent) else [])
             if links := [link._replace(match=Match.MISSPELT) for link in links if link.values]:
@@ -140,7 +155,9 @@ class MentionLinker:
 
     @functools.cached_property
     def _spellings(self) -> "functools._lru_cache_wrapper[list[str]]":
-        return functools.lru_cache(4096)(lambda word: [] if word in STOP_WORDS else self.index.spellings(word))
+        return functools.lru_cache(4096)(
+            lambda word: [] if word in STOP_WORDS else self.index.spellings(word)
+        )
 
 
 class _Text:
@@ -151,13 +168,23 @@ class _Text:
         self.words = [Word(found[0], _key(found[0]), *found.span()) for found in _TOKEN.finditer(question)]
         spans = (self.span(*found.span(found.lastindex or 0)) for found in _QUOTED.finditer(question))
         self.quoted = [span for span in (self._trimmed(*span) for span in spans) if span[0] < span[1]]
-        common = [word.text for word in self.words[1:] if word.key in STOP_WORDS or lemma(word.key) in schema_words]
-        heeds_case = any(map(str.islower, common)) or any(word.text.islower() for word in self.words) or len(common) < 2
+        common = [
+            word.text for word in self.words[1:] if word.key in STOP_WORDS or lemma(word.key) in schema_words
+        ]
+        heeds_case = (
+            any(map(str.islower, common))
+            or any(word.text.islower() for word in self.words)
+            or len(common) < 2
+        )
         self.is_name_like, self.is_ordinary = [], []
         for place, word in enumerate(self.words):
             is_first = place == 0 or (self.words[place - 1].text in ".?!:" and word.key in STOP_WORDS)
             is_known = word.key in STOP_WORDS or lemma(word.key) in schema_words
-            has_capital = heeds_case and any(map(str.isupper, word.text[is_first:])) and word.key not in ("i", "im", "id")
+            has_capital = (
+                heeds_case
+                and any(map(str.isupper, word.text[is_first:]))
+                and word.key not in ("i", "im", "id")
+            )
             is_quoted = any(start <= place < end for start, end in self.quoted)
             is_odd = not is_known and not is_word(word.key)
             self.is_name_like.append(bool(word.key) and (has_capital or is_quoted or is_odd))
@@ -178,7 +205,9 @@ class _Text:
     def spelling(self, start: int, end: int) -> str:
         return self.question[self.words[start].start : self.words[end - 1].end]
 
-    def mention(self, start: int, end: int, links: Sequence[Link] = (), literal: Literal | None = None) -> Mention:
+    def mention(
+        self, start: int, end: int, links: Sequence[Link] = (), literal: Literal | None = None
+    ) -> Mention:
         text = self.spelling(start, end)
         named = [place for place in range(start, end) if self.is_name_like[place]]
         is_exact = any(link.match == Match.VERBATIM for link in links)
@@ -199,8 +228,10 @@ class _Text:
         is_within = outer.start <= inner.start and inner.end <= outer.end
         is_longer = any(word.key and word.key not in STOP_WORDS for word in rest)
         is_whole = outer.literal or outer.match < Match.PART
-        return is_within and bool(is_longer or not inner.literal and inner.match >= Match.PART) and bool(
-            is_whole or (not inner.literal and inner.match >= Match.PART)
+        return (
+            is_within
+            and bool(is_longer or (not inner.literal and inner.match >= Match.PART))
+            and bool(is_whole or (not inner.literal and inner.match >= Match.PART))
         )
 
     def with_unknown_names(self, mentions: list[Mention]) -> list[Mention]:
@@ -214,7 +245,11 @@ class _Text:
         for is_run, run in groupby(range(len(self.words)), key=is_free.__getitem__):
             places = list(run)
             start, end = self._trimmed(places[0], places[-1] + 1)
-            if not is_run or start >= end or any(each.start <= start and end <= each.end for each in mentions):
+            if (
+                not is_run
+                or start >= end
+                or any(each.start <= start and end <= each.end for each in mentions)
+            ):
                 continue
             unknown = Mention(start, end, self.spelling(start, end))
             pieces = [each for each in mentions if each.overlaps(unknown)]
@@ -233,8 +268,16 @@ class _Text:
 
     @functools.cached_property
     def _code_places(self) -> set[int]:
-        codes = regex.finditer(r"\w[\w.+-]*@[\w.-]*\w|(?<![\w-])(?!\d+-\p{Ll}+\b)(?=[\w-]*\d)\w+(?:-(?!\p{Ll}{3})\w+)+", self.question)
-        return {place for code in codes for start, end in [self.span(*code.span())] for place in range(start + 1, end)}
+        codes = regex.finditer(
+            r"\w[\w.+-]*@[\w.-]*\w|(?<![\w-])(?!\d+-\p{Ll}+\b)(?=[\w-]*\d)\w+(?:-(?!\p{Ll}{3})\w+)+",
+            self.question,
+        )
+        return {
+            place
+            for code in codes
+            for start, end in [self.span(*code.span())]
+            for place in range(start + 1, end)
+        }
 
 
 @functools.lru_cache(maxsize=2**16)

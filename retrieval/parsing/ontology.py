@@ -50,7 +50,7 @@ class Attribute:
     gloss: str = ""
     # Whether its value is what a node is called.
     is_name: bool = False
-    # In a graph of triples, the key is a relation, and the values are the names of the nodes that it leads to.
+    # In a graph of triples: the key is a relation, and the values are the names at its far end.
     is_relation: bool = False
     # Whether it is its owner's `name_keys` joined, such as a full name.
     is_joined: bool = False
@@ -118,6 +118,11 @@ class Ontology:
                 if source == target:
                     steps[source].append(Step(relation.name, Direction.BOTH, target))
         return steps
+
+    def words(self) -> list[str]:
+        """What each type, relation and attribute is called."""
+        groups = (self.types.values(), self.relations.values(), self.attributes.values())
+        return [each.words for group in groups for each in group]
 
     def attributes_of(self, owner: str, on_relation: bool = False) -> list[Attribute]:
         return self._by_owner.get((owner, on_relation), [])

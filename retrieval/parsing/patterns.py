@@ -61,7 +61,9 @@ class Patterns:
         self.opening: list[str] = []
         self.others: dict[Clause, str] = {}
 
-    def tree(self, name: str, clauses: tuple[Clause, ...], parent: Node | None = None, step: Step | None = None) -> Node:
+    def tree(
+        self, name: str, clauses: tuple[Clause, ...], parent: Node | None = None, step: Step | None = None
+    ) -> Node:
         self._numbers.update(["node"])
         initial = re.sub("[^a-qs-z]", "", self._ontology.types[name].words[:1]) or "n"
         node = Node(name, f"{initial}{self._numbers['node']}", clauses, parent, step)
@@ -72,16 +74,28 @@ class Patterns:
                 test = self._predicates.is_linked("other", clause.value.link_to_node(name), clause.value)
                 kept = "".join(f"{each}, " for each in self.others.values())
                 self.others[clause] = f"others{len(self.others) + 1}"
-                self.opening.append(f"OPTIONAL MATCH (other{self._label(name)}) WHERE {test} WITH {kept}collect(other) AS {self.others[clause]}")
+                self.opening.append(
+                    f"OPTIONAL MATCH (other{self._label(name)}) WHERE {test}\n"
+                    f"WITH {kept}collect(other) AS {self.others[clause]}"
+                )
         return node
 
-    def match(self, root: Node, wanted: list[Node], kept: list[str], start: Node | None = None, apart: Node | None = None) -> list[str]:
+    def match(
+        self,
+        root: Node,
+        wanted: list[Node],
+        kept: list[str],
+        start: Node | None = None,
+        apart: Node | None = None,
+    ) -> list[str]:
         """Lines that bind the `wanted` nodes, and leave the variables `kept`.
 
         `start` is bound already, with all below it. The branch that starts at `apart` is left out.
         """
         is_bound, start = start is not None, start or self._rarest(root, apart)
-        bound = {each for node in (root, start, *wanted) for each in node.ancestors()} & set(root.descendants())
+        bound = {each for node in (root, start, *wanted) for each in node.ancestors()} & set(
+            root.descendants()
+        )
         order = list(_outwards(start, None, bound))
         skipped = bound | ({apart} if apart else set())
         tests = [test for node, _ in order[is_bound:] for test in self._tests(node, skipped, root)]
@@ -93,11 +107,20 @@ class Patterns:
             is_needed = lower.edge in {*kept, *(each for test in tests for each in test.variables)}
             known |= {node.variable} | ({lower.edge} if before and is_needed else set())
             pattern = f"({before.variable}){self._arrow(lower, lower is node, is_needed)}" if before else ""
-            ready, tests = [test for test in tests if test.variables <= known], [test for test in tests if not test.variables <= known]
-            label = self._label(node.type, has_name=not before and any(f"{node.variable}.name " in test.text for test in ready))
+            ready, tests = (
+                [test for test in tests if test.variables <= known],
+                [test for test in tests if not test.variables <= known],
+            )
+            label = self._label(
+                node.type,
+                has_name=not before and any(f"{node.variable}.name " in test.text for test in ready),
+            )
             later = {*kept, *self.others.values(), *(each for test in tests for each in test.variables)}
             known &= later | {each.variable for _, each in order[place + 1 :] if each}
-            lines += [f"MATCH {pattern}({node.variable}{label}){_where(ready)}", f"WITH DISTINCT {', '.join(sorted(known))}"]
+            lines += [
+                f"MATCH {pattern}({node.variable}{label}){_where(ready)}",
+                f"WITH DISTINCT {', '.join(sorted(known))}",
+            ]
         return lines
 
     def branch(self, top: Node, bottom: Node) -> str:
@@ -107,7 +130,9 @@ class Patterns:
         return self._chain(top, path, True) + _where(tests)
 
     def _chain(self, top: Node, path: list[Node], is_named: bool) -> str:
-        hops = (f"{self._arrow(node, True, is_named)}({node.variable}{self._label(node.type)})" for node in path)
+        hops = (
+            f"{self._arrow(node, True, is_named)}({node.variable}{self._label(node.type)})" for node in path
+        )
         return f"({top.variable})" + "".join(hops)
 
     def _tests(self, node: Node, bound: set[Node], root: Node) -> Iterator[Test]:
@@ -115,8 +140,12 @@ class Patterns:
         for run in disjunctions(node.clauses):
             children = [node.children.get(next(places)) for _ in run]
             if run[0].is_filter and children[0] not in bound:
-                texts, variables = zip(*map(self._test, [node] * len(run), run, children, [root] * len(run)), strict=True)
-                yield Test(texts[0] if len(run) == 1 else f"({' OR '.join(texts)})", frozenset().union(*variables))
+                texts, variables = zip(
+                    *map(self._test, [node] * len(run), run, children, [root] * len(run)), strict=True
+                )
+                yield Test(
+                    texts[0] if len(run) == 1 else f"({' OR '.join(texts)})", frozenset().union(*variables)
+                )
         if (other := returned_to(node)) and root not in (node, node.parent):
             yield Test(f"{node.variable} <> {other.variable}", frozenset((node.variable, other.variable)))
 
@@ -125,13 +154,20 @@ class Patterns:
             tests = list(self._tests(child, set(), root))
             variables = frozenset((node.variable,)).union(*(test.variables for test in tests))
             pattern = self._chain(node, [child], child.edge in variables)
-            return Test(f"{'NOT ' * clause.negated}EXISTS {{ MATCH {pattern}{_where(tests)} }}", variables - {child.variable, child.edge})
+            return Test(
+                f"{'NOT ' * clause.negated}EXISTS {{ MATCH {pattern}{_where(tests)} }}",
+                variables - {child.variable, child.edge},
+            )
         variable = node.holder(clause.field)
         if clause.of_other:
-            return Test(self._predicates.compared(variable, self.others[clause], clause), frozenset((variable, self.others[clause])))
+            return Test(
+                self._predicates.compared(variable, self.others[clause], clause),
+                frozenset((variable, self.others[clause])),
+            )
         text = self._predicates.holds(variable, clause)
         if clause.value in self._pinned:
-            text += f" AND {id_of(variable, self._ontology.types[node.type])} = {literal(self._pinned[clause.value])}"
+            own_id = id_of(variable, self._ontology.types[node.type])
+            text += f" AND {own_id} = {literal(self._pinned[clause.value])}"
         return Test(text, frozenset((variable,)))
 
     def _rarest(self, root: Node, apart: Node | None) -> Node:
@@ -141,9 +177,19 @@ class Patterns:
             size, runs = float(self._ontology.types[node.type].count), disjunctions(node.clauses)
             for first, *others in runs:
                 if first.field and first.is_filter and not first.field.on_relation and not first.negated:
-                    size /= max(2, self._ontology.attributes[first.field].distinct / (1 + len(others))) if first.op == Op.EQUAL else 2
+                    size /= (
+                        max(2, self._ontology.attributes[first.field].distinct / (1 + len(others)))
+                        if first.op == Op.EQUAL
+                        else 2
+                    )
             # Without a condition, a scan of the root is as good as any.
-            yield size if node is root or any(run[0].field and run[0].is_filter for run in runs) else float("inf"), len(node.ancestors()), node
+            yield (
+                size
+                if node is root or any(run[0].field and run[0].is_filter for run in runs)
+                else float("inf"),
+                len(node.ancestors()),
+                node,
+            )
             alone = [run[0] for run in runs if len(run) == 1 and not run[0].negated]
             for place, child in node.children.items():
                 if any(node.clauses[place] is each for each in alone) and child is not apart:
@@ -166,7 +212,11 @@ def returned_to(node: Node) -> Node | None:
     """The grandparent, if this node's hop goes straight back along the relation that led from there."""
     parent, step = node.parent, node.step
     if parent and parent.parent and parent.step and step:
-        return parent.parent if step == Step(parent.step.relation, parent.step.direction.reverse, parent.parent.type) else None
+        return (
+            parent.parent
+            if step == Step(parent.step.relation, parent.step.direction.reverse, parent.parent.type)
+            else None
+        )
     return None
 
 

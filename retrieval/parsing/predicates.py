@@ -55,7 +55,11 @@ class Predicates:
         if attribute.is_joined:
             return name_of(variable, self._ontology.types[field.owner])
         value = f"{variable}.{identifier(field.key)}"
-        return f"toStringOrNull({value})" if attribute.is_mixed and (attribute.values.format or attribute.kind == Kind.TEXT) else value
+        return (
+            f"toStringOrNull({value})"
+            if attribute.is_mixed and (attribute.values.format or attribute.kind == Kind.TEXT)
+            else value
+        )
 
     def sort_key(self, value: str, field: Field) -> str:
         """For one stored value, or one item of a list."""
@@ -80,51 +84,82 @@ class Predicates:
 
         def against(mine: str) -> str:
             sign, key = SIGNS[clause.op], self.sort_key
-            return self._any("other", field, lambda theirs: f"{key(mine, field)} {sign} {key(theirs, field)}", "theirs")
+            return self._any(
+                "other", field, lambda theirs: f"{key(mine, field)} {sign} {key(theirs, field)}", "theirs"
+            )
 
         text = f"any(other IN {others} WHERE other <> {variable} AND {self._any(variable, field, against)})"
         return negation(text) if clause.negated else text
 
     def _any(self, variable: str, field: Field, test: Callable[[str], str], item: str = "item") -> str:
         stored = self.stored(variable, field)
-        return f"any({item} IN {stored} WHERE {test(item)})" if self._ontology.attributes[field].is_list else test(stored)
+        return (
+            f"any({item} IN {stored} WHERE {test(item)})"
+            if self._ontology.attributes[field].is_list
+            else test(stored)
+        )
 
     def _test(self, value: str, attribute: Attribute, clause: Clause) -> str:
         op, mention, kind = clause.op, clause.value, attribute.scalar
         if op == Op.HAS:
             if kind.kind == Kind.BOOLEAN:
                 return expressions.is_true(value, kind)
-            return f"{value} <> ''" if kind.kind == Kind.TEXT else f"{self.sort_key(value, attribute.field)} IS NOT NULL"
+            return (
+                f"{value} <> ''"
+                if kind.kind == Kind.TEXT
+                else f"{self.sort_key(value, attribute.field)} IS NOT NULL"
+            )
         if kind.kind == Kind.TEXT:
             link = mention.link(attribute.field)
             if op in SEARCHES or not link.values:
-                return f"toLower({value}) {_SEARCHES.get(op, 'CONTAINS')} {literal(searched_text(mention, attribute.field))}"
+                text = literal(searched_text(mention, attribute.field))
+                return f"toLower({value}) {_SEARCHES.get(op, 'CONTAINS')} {text}"
             return _is_among(value, list(link.values))
         found: Literal = mention.literal
         if kind.kind == Kind.NUMBER:
             return f"{expressions.sort_key(value, kind)} {SIGNS[op]} {literal(found.number)}"
         if found.time is not None:
             start = found.time.hour * 3600 + found.time.minute * 60 + found.time.second
-            return _in_range(expressions.seconds_of_day(value, kind), op, str(start), str(start + (1 if found.time.second else 60)))
+            return _in_range(
+                expressions.seconds_of_day(value, kind),
+                op,
+                str(start),
+                str(start + (1 if found.time.second else 60)),
+            )
         if days := days_for(found, kind):
-            if op == Op.EQUAL and days.first == days.last and (spellings := expressions.day_spellings(days.first, kind)):
+            if (
+                op == Op.EQUAL
+                and days.first == days.last
+                and (spellings := expressions.day_spellings(days.first, kind))
+            ):
                 return _is_among(value, spellings)
             if kind.kind == Kind.YEAR and days.first.year == days.last.year:
                 return f"{day_key(value, kind)} {SIGNS[op]} {days.first.year}"
             return _in_range(day_key(value, kind), op, day_bound(days.first, kind), _after(days.last, kind))
         assert found.month_day
         month, day = found.month_day
-        return _in_range(expressions.month_and_day(value, kind), op, str(100 * month + day), str(100 * month + (day or 99) + 1))
+        return _in_range(
+            expressions.month_and_day(value, kind),
+            op,
+            str(100 * month + day),
+            str(100 * month + (day or 99) + 1),
+        )
 
     def _during(self, variable: str, period: Attribute, clause: Clause) -> str:
         """A period without a start or an end is open on that side."""
         assert period.bounds
-        days = (clause.value and days_for(clause.value.literal, period.values)) or Days(self._today, self._today)
+        days = (clause.value and days_for(clause.value.literal, period.values)) or Days(
+            self._today, self._today
+        )
         kinds = [self._ontology.attributes[field].values for field in period.bounds]
-        start, end = (day_key(self.stored(variable, field), kind) for field, kind in zip(period.bounds, kinds, strict=True))
+        start, end = (
+            day_key(self.stored(variable, field), kind)
+            for field, kind in zip(period.bounds, kinds, strict=True)
+        )
         if clause.negated and not clause.value:
             return f"{end} < {day_bound(days.first, kinds[1])}"
-        text = f"coalesce({start} < {_after(days.last, kinds[0])}, true) AND coalesce({end} >= {day_bound(days.first, kinds[1])}, true)"
+        tests = f"{start} < {_after(days.last, kinds[0])}", f"{end} >= {day_bound(days.first, kinds[1])}"
+        text = " AND ".join(f"coalesce({test}, true)" for test in tests)
         return f"NOT ({text})" if clause.negated else text
 
 
@@ -138,11 +173,16 @@ def _is_among(value: str, texts: list[str]) -> str:
 
 
 def _after(day: datetime.date, kind: ValueKind) -> str:
-    return str(day.year + 1) if kind.kind == Kind.YEAR else day_bound(day + datetime.timedelta(day < day.max), kind)
+    return (
+        str(day.year + 1)
+        if kind.kind == Kind.YEAR
+        else day_bound(day + datetime.timedelta(day < day.max), kind)
+    )
 
 
 def _in_range(key: str, op: Op, start: str, after: str) -> str:
-    """Compares with the whole of a day, a month or a minute, which runs from `start` to just before `after`."""
+    """Compares with a whole day, month or minute, which runs from `start` to just before `after`."""
     if op == Op.EQUAL:
         return f"{start} <= {key} < {after}"
-    return f"{key} {'>=' if op in (Op.ABOVE, Op.AT_LEAST) else '<'} {after if op in (Op.ABOVE, Op.AT_MOST) else start}"
+    bound = after if op in (Op.ABOVE, Op.AT_MOST) else start
+    return f"{key} {'>=' if op in (Op.ABOVE, Op.AT_LEAST) else '<'} {bound}"

@@ -10,11 +10,31 @@ from retrieval.parsing.ontology import Attribute, Direction, Ontology, Step
 from retrieval.parsing.predicates import days_for, searched_text
 from retrieval.parsing.query import COMPARISONS, MEASURES, OUTPUTS, Clause, Op, Query, disjunctions, walk
 
-_AMOUNTS = {Op.EQUAL: "", Op.ABOVE: "more than ", Op.AT_LEAST: "at least ", Op.BELOW: "less than ", Op.AT_MOST: "at most "}
-_MOMENTS = {Op.EQUAL: "{} ", Op.ABOVE: "after ", Op.AT_LEAST: "{} or after ", Op.BELOW: "before ", Op.AT_MOST: "{} or before "}
+_AMOUNTS = {
+    Op.EQUAL: "",
+    Op.ABOVE: "more than ",
+    Op.AT_LEAST: "at least ",
+    Op.BELOW: "less than ",
+    Op.AT_MOST: "at most ",
+}
+_MOMENTS = {
+    Op.EQUAL: "{} ",
+    Op.ABOVE: "after ",
+    Op.AT_LEAST: "{} or after ",
+    Op.BELOW: "before ",
+    Op.AT_MOST: "{} or before ",
+}
 _SEARCHES = {Op.CONTAINS: "contains", Op.STARTS: "starts with", Op.ENDS: "ends with"}
-_EXTREMES = {Op.HIGHEST: ("highest", "latest"), Op.LOWEST: ("lowest", "earliest"), Op.MOST: ("highest",) * 2, Op.FEWEST: ("lowest",) * 2}
-_NEEDS_IS = re.compile(r"(?!is |was |has )((in|on|at|of|for|from|to|near|under|within)\b.*|.* (of|by)|(located|based|related|\w+ing|born|made|held) .*)")
+_EXTREMES = {
+    Op.HIGHEST: ("highest", "latest"),
+    Op.LOWEST: ("lowest", "earliest"),
+    Op.MOST: ("highest",) * 2,
+    Op.FEWEST: ("lowest",) * 2,
+}
+_NEEDS_IS = re.compile(
+    r"(?!is |was |has )((in|on|at|of|for|from|to|near|under|within)\b.*|.* (of|by)"
+    r"|(located|based|related|assigned|involved|\w+ing|born|made|held) .*)"
+)
 
 
 def to_english(query: Query, ontology: Ontology) -> str:
@@ -24,19 +44,27 @@ def to_english(query: Query, ontology: Ontology) -> str:
 class _Reader:
     def __init__(self, query: Query, ontology: Ontology) -> None:
         self._query, self._ontology = query, ontology
-        self._limit = next((clause.value.literal.number for clause in walk(query.clauses) if clause.op == Op.LIMIT), None)
+        self._limit = next(
+            (clause.value.literal.number for clause in walk(query.clauses) if clause.op == Op.LIMIT), None
+        )
 
     def sentence(self) -> str:
         head, root, clauses = self._query
         outputs = [clause for clause in walk(clauses) if clause.op in OUTPUTS]
         shown = " and ".join(self._attribute(clause).words for clause in outputs if clause.field)
-        owner = " of the link from" if any(clause.field is None or clause.field.on_relation for clause in outputs) else " of"
+        owner = (
+            " of the link from"
+            if any(clause.field is None or clause.field.on_relation for clause in outputs)
+            else " of"
+        )
         nodes = self._node(root, clauses, None)
         if head == Op.WHETHER:
             return f"Whether there is {_a(nodes)}."
         if head == Op.COUNT and not shown:
             return f"The number of links from {_a(nodes)}." if outputs else f"A count of each {nodes}."
-        opening = {Op.COUNT: "The number of values of the", Op.TOTAL: "The total", Op.MEAN: "The mean"}.get(head, "The")
+        opening = {Op.COUNT: "The number of values of the", Op.TOTAL: "The total", Op.MEAN: "The mean"}.get(
+            head, "The"
+        )
         return f"{opening} {shown}{owner} each {nodes}." if shown else f"Each {nodes}."
 
     def _attribute(self, clause: Clause) -> Attribute:
@@ -45,7 +73,10 @@ class _Reader:
 
     def _node(self, name: str, clauses: tuple[Clause, ...], step: Step | None) -> str:
         runs = [run for run in disjunctions(clauses) if run[0].is_filter and not _is_measured(run[0])]
-        texts = [" or ".join(self._clause(name, clause, step, len(runs) > 1 or len(run) > 1) for clause in run) for run in runs]
+        texts = [
+            " or ".join(self._clause(name, clause, step, len(runs) > 1 or len(run) > 1) for clause in run)
+            for run in runs
+        ]
         text = f"{self._ontology.types[name].words or 'thing'} {' and '.join(texts)}".strip()
         for clause in clauses:
             if clause.op in _EXTREMES or clause.is_grouping:
@@ -57,15 +88,22 @@ class _Reader:
             measure, is_moment = self._owned(clause), self._attribute(clause).kind != Kind.NUMBER
         else:
             found, is_moment = next(each for each in walk(clauses) if each.op in MEASURES), False
-            measure = f"{'total' if found.op == Op.SUMMED else 'mean'} {self._owned(found)}" if found.field else "count"
+            measure = (
+                f"{'total' if found.op == Op.SUMMED else 'mean'} {self._owned(found)}"
+                if found.field
+                else "count"
+            )
             for hop in filter(_is_measured, clauses):
                 measure += f" over those {self._clause(name, hop, None, False)}" if hop.step else ""
-            measure += "".join(f" for each {self._attribute(each).words}" for each in clauses if each.op == Op.BY)
+            measure += "".join(
+                f" for each {self._attribute(each).words}" for each in clauses if each.op == Op.BY
+            )
         if clause.op in COMPARISONS:
             return f"with a {measure} of {_AMOUNTS[clause.op]}{clause.value.literal.number:,}"
         if clause.op == Op.EACH:
             return f"with its {measure}"
-        return f"keeping the {f'{self._limit} ' if self._limit else ''}{_EXTREMES[clause.op][is_moment]} by {measure}"
+        count = f"{self._limit} " if self._limit else ""
+        return f"keeping the {count}{_EXTREMES[clause.op][is_moment]} by {measure}"
 
     def _owned(self, clause: Clause) -> str:
         attribute = self._attribute(clause)
@@ -76,8 +114,15 @@ class _Reader:
             other = self._node(step.target, clause.clauses, step)
             is_back = came_by and step[:2] == (came_by.relation, came_by.direction.reverse)
             other = f"{'no' if clause.negated else 'another' if is_back else 'a'} {other}"
-            other, verb = _a(other[2:]) if other.startswith("a ") else other, _verb(self._ontology.relations[step.relation].words)
-            other = f"({other})" if (is_nested or step.direction == Direction.IN) and any(each.step for each in clause.clauses) else other
+            other, verb = (
+                _a(other[2:]) if other.startswith("a ") else other,
+                _verb(self._ontology.relations[step.relation].words),
+            )
+            other = (
+                f"({other})"
+                if (is_nested or step.direction == Direction.IN) and any(each.step for each in clause.clauses)
+                else other
+            )
             if step.direction == Direction.IN:
                 return f"that {other} {verb}"
             return f"that {verb}{', either way,' * (step.direction == Direction.BOTH)} {other}"
@@ -91,7 +136,9 @@ class _Reader:
             return f"{subject} is {is_not}{'true' if attribute.kind == Kind.BOOLEAN else 'given'}"
         if clause.of_other:
             comparison = {Op.EQUAL: "the same as", Op.ABOVE: "above", Op.BELOW: "below"}[clause.op]
-            return f"{subject} is {is_not}{comparison} that of {' or '.join(mention.link_to_node(name).values)}"
+            return (
+                f"{subject} is {is_not}{comparison} that of {' or '.join(mention.link_to_node(name).values)}"
+            )
         if attribute.kind == Kind.NUMBER:
             return f"{subject} is {is_not}{_AMOUNTS[clause.op]}{mention.literal.number}"
         if attribute.kind != Kind.TEXT:
@@ -99,7 +146,8 @@ class _Reader:
         link = mention.link(attribute.field)
         if clause.op == Op.EQUAL and link.values:
             return f"{subject} is {is_not}{' or '.join(f'“{value}”' for value in link.values)}"
-        return f"{subject} {'never ' * clause.negated}{_SEARCHES.get(clause.op, 'contains')} “{searched_text(mention, attribute.field)}”"
+        verb = "never " * clause.negated + _SEARCHES.get(clause.op, "contains")
+        return f"{subject} {verb} “{searched_text(mention, attribute.field)}”"
 
     def _moment(self, clause: Clause, attribute: Attribute) -> str:
         found = clause.value.literal
@@ -109,7 +157,10 @@ class _Reader:
             word, text = "on" if days.first == days.last else "in", _days(days)
         else:
             month, day = found.month_day
-            word, text = "on" if day else "in", f"{day or ''} {calendar.month_name[month]} of any year".strip()
+            word, text = (
+                "on" if day else "in",
+                f"{day or ''} {calendar.month_name[month]} of any year".strip(),
+            )
         return _MOMENTS[clause.op].format(word) + text
 
 
@@ -132,7 +183,13 @@ def _days(days: Days) -> str:
 def _verb(words: str) -> str:
     if _NEEDS_IS.fullmatch(words):
         return f"is {words}"
-    return words if re.match(r"\w+[^s](s|ed)\b|(is|can|may|won|wrote|made|sent|bought|sold|led|took|ran|paid)\b", words) else f"has as {words}"
+    return (
+        words
+        if re.match(
+            r"\w+[^s](s|ed)\b|(is|can|may|won|wrote|made|sent|bought|sold|led|took|ran|paid)\b", words
+        )
+        else f"has as {words}"
+    )
 
 
 def _a(noun: str) -> str:

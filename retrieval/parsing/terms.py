@@ -43,7 +43,8 @@ class Terms:
             name: number(Role.RELATION, each.words, each.gloss) for name, each in ontology.relations.items()
         }
         self.of_field = {
-            field: number(Role.ATTRIBUTE, each.words, each.gloss) for field, each in ontology.attributes.items()
+            field: number(Role.ATTRIBUTE, each.words, each.gloss)
+            for field, each in ontology.attributes.items()
         }
         self.all = list(numbers)
         # A noun for a type that has no name cannot be told from one for another, so it is always explained.

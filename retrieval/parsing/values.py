@@ -50,7 +50,9 @@ class Link(NamedTuple):
 
 
 class ValueIndex:
-    def __init__(self, ontology: Ontology, values: Mapping[Field, Iterable[Any]], embed: Embed | None = None) -> None:
+    def __init__(
+        self, ontology: Ontology, values: Mapping[Field, Iterable[Any]], embed: Embed | None = None
+    ) -> None:
         """`values` has each attribute's distinct texts, numbers or years."""
         self._embed = embed
         self._entries: list[tuple[Field, str, Sequence[str]]] = []
@@ -81,6 +83,15 @@ class ValueIndex:
                 if word.isalpha():
                     self._by_initial[word[0]].add(word)
 
+    def add_alias(self, field: Field, value: str, phrase: str) -> None:
+        """Other words for a value, if the graph has that."""
+        words = lower_words(phrase)
+        if any(
+            link.field == field and value in link.values for link in self.whole(lower_words(value), value)
+        ):
+            self._whole["".join(map(stem, words))].append(len(self._entries))
+            self._entries.append((field, value, words))
+
     def has_word(self, word: str) -> bool:
         return stem(word) in self._by_word
 
@@ -108,7 +119,9 @@ class ValueIndex:
         is_whole = len(entries) < 2 * _MAX_SCANNED
         return [
             link
-            if is_whole and len(link.values) <= MAX_LISTED and max(map(len, link.values)) < _MAX_LISTED_CHARACTERS
+            if is_whole
+            and len(link.values) <= MAX_LISTED
+            and max(map(len, link.values)) < _MAX_LISTED_CHARACTERS
             else link._replace(values=())
             for link in links
         ]
@@ -119,10 +132,12 @@ class ValueIndex:
             return []
         known = self._by_initial.get(word[0], set()) | self._by_initial.get(word[1], set())
         found = process.extract(word, known, scorer=OSA.distance, score_cutoff=1 + (len(word) > 8), limit=8)
-        return [other for other, distance, _ in sorted(found, key=lambda each: (each[1], each[0])) if distance][:4]
+        return [
+            other for other, distance, _ in sorted(found, key=lambda each: (each[1], each[0])) if distance
+        ][:4]
 
     def derived(self, words: Sequence[str]) -> list[Link]:
-        """The categories that these words are another form of, as "Italian" is of Italy, or "bikes of steel" of Steel bike."""
+        """The categories that these words are a form of: "Italian" for Italy, "cups of tin" for Tin cup."""
         gist = _gist(words)
         names = self._categories_by_start.get(gist[:2], [])
         if len(words) == 1 and names and self._embed and _DERIVED.search(gist):
@@ -154,7 +169,13 @@ class ValueIndex:
 def _gist(words: Sequence[str]) -> str:
     """One word as it is. Of several, the starts of those that carry meaning, in any order."""
     kept = [word for word in words if word not in _IDLE]
-    return words[0] if len(words) == 1 else " ".join(["", *sorted(stem(word)[:5] for word in kept)]) if len(kept) > 1 else ""
+    return (
+        words[0]
+        if len(words) == 1
+        else " ".join(["", *sorted(stem(word)[:5] for word in kept)])
+        if len(kept) > 1
+        else ""
+    )
 
 
 @functools.lru_cache(maxsize=2**16)
@@ -169,4 +190,6 @@ def stem(word: str) -> str:
 def _differ_in_number(first: str, second: str) -> bool:
     short, long = sorted((first, second), key=len)
     is_hissed = short.endswith(("s", "x", "z", "ch", "sh", "o"))
-    return short == long or (len(short) > 2 and long in (f"{short}s", f"{short}es" * is_hissed, f"{short[:-1]}ies"))
+    return short == long or (
+        len(short) > 2 and long in (f"{short}s", f"{short}es" * is_hissed, f"{short[:-1]}ies")
+    )

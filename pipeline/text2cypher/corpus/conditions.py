@@ -57,14 +57,18 @@ class Conditions:
         noun = speaker.pick([*of.nouns, *of.nouns, name_words(key.key)])
         return speaker.tagged(plural(noun) if is_plural else singular(noun), key)
 
-    def amount(self, values: tuple[str, str], key: Field | None, of: Property | None) -> tuple[list[Clause], str]:
+    def amount(
+        self, values: tuple[str, str], key: Field | None, of: Property | None
+    ) -> tuple[list[Clause], str]:
         """A comparison with one of the values or with both, and its words."""
         speaker, (value, other) = self._speaker, values
         is_temporal = of is not None and of.kind in TEMPORAL
         if key and value != other and speaker.chance(0.12):
             words = speaker.any("between {} and {}|between {} and {}|from {} to {}").format(value, other)
             return [Clause(Op.AT_LEAST, key, value), Clause(Op.AT_MOST, key, other)], words
-        op = speaker.pick([Op.EQUAL] * (6 if is_temporal else 2) + [Op.ABOVE, Op.ABOVE, Op.BELOW, *list(_AMOUNTS)[2:]])
+        op = speaker.pick(
+            [Op.EQUAL] * (6 if is_temporal else 2) + [Op.ABOVE, Op.ABOVE, Op.BELOW, *list(_AMOUNTS)[2:]]
+        )
         if of and is_temporal:
             is_day = sum(map(str.isdigit, value)) > 4
             on = "at {}" if of.kind == "time" else "on {}" if is_day else speaker.any("in {}|in {}|during {}")
@@ -77,7 +81,9 @@ class Conditions:
             return self._boolean(key, of)
         if speaker.chance(0.03):
             negated, noun = speaker.chance(0.6), self.noun(key)
-            verb, after = ("has no|lacks a|is missing a", "without a|with no") if negated else ("has a", "with a")
+            verb, after = (
+                ("has no|lacks a|is missing a", "without a|with no") if negated else ("has a", "with a")
+            )
             clause = Clause(Op.HAS, key, negated=negated)
             return Modifier([clause], [f"{speaker.any(verb)} {noun}"], [f"{speaker.any(after)} {noun}"])
         if of.kind in ORDERED:
@@ -105,7 +111,9 @@ class Conditions:
         """`form` is 0 for the superlative, and 1 for the comparative."""
         speaker, of = self._speaker, self._speaker.domain.properties[key]
         extreme = f"the {self.degree(of, is_high, form)} {self.noun(key)}"
-        found = Modifier([Clause(Op.HIGHEST if is_high else Op.LOWEST, key)], [f"has {extreme}"], [f"with {extreme}"])
+        found = Modifier(
+            [Clause(Op.HIGHEST if is_high else Op.LOWEST, key)], [f"has {extreme}"], [f"with {extreme}"]
+        )
         if of.high if is_high else of.low:
             adjective = self.adjective(key, is_high, form)
             found.before += [adjective] * 3 * (not form)
@@ -113,13 +121,21 @@ class Conditions:
         if of.kind in TEMPORAL:
             ends = "last|most recently" if is_high else "first|earliest"
             # "The latest" means the first of an owner's dates.
-            dates = [each for each, it in speaker.domain.properties.items() if each[::2] == key[::2] and it.kind in TEMPORAL]
+            dates = [
+                each
+                for each, it in speaker.domain.properties.items()
+                if each[::2] == key[::2] and it.kind in TEMPORAL
+            ]
             if key == dates[0] and not form:
                 words = "latest|most recent|last|newest" if is_high else "earliest|first|oldest|initial"
                 found.before += [speaker.tagged(speaker.any(words), key)] * 4
         else:
             ends = ["the most", "more"][form] if is_high else ["the least", "less"][form]
-        found.verbs += [speaker.tagged(says, key).replace("{}", speaker.any(ends)) for says in of.says if "is {}" not in says]
+        found.verbs += [
+            speaker.tagged(says, key).replace("{}", speaker.any(ends))
+            for says in of.says
+            if "is {}" not in says
+        ]
         return found
 
     def adjective(self, key: Field, is_high: bool, form: int) -> str:
@@ -152,7 +168,11 @@ class Conditions:
         if of.kind in TEMPORAL:
             plain = value if is_equal else amount
             found.after += [f"with a {noun} {'of ' * is_equal}{plain}", f"whose {noun} is {plain}"]
-            rivals = [it for each, it in speaker.domain.properties.items() if each[::2] == key[::2] and it.kind == of.kind]
+            rivals = [
+                it
+                for each, it in speaker.domain.properties.items()
+                if each[::2] == key[::2] and it.kind == of.kind
+            ]
             if rivals[0] is of:
                 found.after += [amount] * 3 + [f"{speaker.any('from|of|dated')} {value}"] * 2 * is_equal
                 found.before += [value] * is_equal
@@ -167,7 +187,9 @@ class Conditions:
         speaker, noun = self._speaker, self.noun(key)
         op = speaker.pick([Op.CONTAINS] * (12 if of.kind == "prose" else 3) + list(_SEARCHES))
         words = speaker.pick(of.values).split()
-        value = {Op.STARTS: words[0], Op.ENDS: words[-1]}.get(op) or max(speaker.pick(words), speaker.pick(words), key=len)
+        value = {Op.STARTS: words[0], Op.ENDS: words[-1]}.get(op) or max(
+            speaker.pick(words), speaker.pick(words), key=len
+        )
         said = speaker.any("{}|{}|'{}'|\"{}\"").format(value)
         found = Modifier([Clause(op, key, value)], [f"has a {noun} that {speaker.any(_SEARCHES[op])} {said}"])
         found.after.append(f"whose {noun} {speaker.any(_SEARCHES[op])} {said}")
@@ -181,7 +203,10 @@ class Conditions:
         negated = speaker.chance(0.05)
         clauses = [Clause(Op.EQUAL, key, value.strip('"'), negated=negated)]
         if negated:
-            after = [f"whose {noun} {speaker.any('is not|isn’t')} {value}", f"with a {noun} other than {value}"]
+            after = [
+                f"whose {noun} is not {value}",
+                f"with a {noun} other than {value}",
+            ]
             return Modifier(clauses, [f"is not {value}"] * bool(of.use), after)
         if speaker.chance(0.08) and (other := speaker.value(of)).lower() != value.lower():
             clauses.append(Clause(Op.EQUAL, key, other.strip('"'), is_alternative=True))
@@ -190,8 +215,12 @@ class Conditions:
         found.verbs.append(speaker.any(f"has the {noun} {value}|has {value} as their {noun}"))
         found.after += [f"with {speaker.any('the |')}{noun} {value}", f"whose {noun} is {value}"]
         if of.kind == "category":
-            found.after.append(f"{speaker.any('marked|listed|classed|labelled|categorized|recorded')} as {value}")
-            found.before += [value] * (4 if of.use else 1) + [f"{value} {noun}", f"{value}-related"][: speaker.pick([0, 1, 1, 2])]
+            found.after.append(
+                f"{speaker.any('marked|listed|classed|labelled|categorized|recorded')} as {value}"
+            )
+            found.before += [value] * (4 if of.use else 1) + [f"{value} {noun}", f"{value}-related"][
+                : speaker.pick([0, 1, 1, 2])
+            ]
         elif of.kind == "name" or of.use == "noun":
             found.after += [f"{speaker.tagged(speaker.any('named|named|called'), key)} {value}"] * 2
         else:

@@ -24,7 +24,9 @@ def _with_gaps(phrases: tuple[str, ...]) -> tuple[str, ...]:
     return phrases
 
 
-Choices = Annotated[tuple[str, ...], BeforeValidator(lambda text: re.findall(r"[^|\s](?:[^|]*[^|\s])?", text))]
+Choices = Annotated[
+    tuple[str, ...], BeforeValidator(lambda text: re.findall(r"[^|\s](?:[^|]*[^|\s])?", text))
+]
 Phrases = Annotated[Choices, AfterValidator(_with_gaps)]
 
 
@@ -148,10 +150,24 @@ class Domain(_Strict, frozen=True):
                     listed[Field(clause.step.relation, "", True)].append(shortcut)
 
         def texts(part: BaseModel) -> list[str]:
-            return [text for name, value in part if isinstance(value, tuple) and name != "values" for text in value]
+            return [
+                text
+                for name, value in part
+                if isinstance(value, tuple) and name != "values"
+                for text in value
+            ]
 
         return {
-            field: set(map(lemma, name_words(" ".join([field.key or field.owner, *(text for part in parts for text in texts(part))])).split()))
+            field: set(
+                map(
+                    lemma,
+                    name_words(
+                        " ".join(
+                            [field.key or field.owner, *(text for part in parts for text in texts(part))]
+                        )
+                    ).split(),
+                )
+            )
             for field, parts in listed.items()
         }
 

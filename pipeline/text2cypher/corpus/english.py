@@ -8,7 +8,21 @@ _FIRST = re.compile(r"([A-Za-z-]*)(\S*)(.*)", re.DOTALL)
 _PLURAL_VERBS = {"is": "are", "was": "were", "has": "have", "does": "do"}
 _MODALS = ("can", "will", "may", "must", "should", "could")
 _PARTICIPLE = re.compile(r" (been|got|[a-z]+(ed|en)|won|made|built|held|sold|bought|run|paid|sent)(?![a-z])")
-PREPOSITIONS = ("of", "in", "at", "on", "to", "for", "from", "by", "with", "under", "about", "into", "through")
+PREPOSITIONS = (
+    "of",
+    "in",
+    "at",
+    "on",
+    "to",
+    "for",
+    "from",
+    "by",
+    "with",
+    "under",
+    "about",
+    "into",
+    "through",
+)
 
 
 def singular(noun: str) -> str:

@@ -78,7 +78,11 @@ class _Reader:
     ) -> Clause:
         target, clauses = self.node(node)
         ways = [Direction.BOTH] if relation in self._symmetric else [direction] if direction else Direction
-        steps = [step for way in ways if (step := Step(relation, way, target)) in self._ontology.steps[source]]
+        steps = [
+            step for way in ways if (step := Step(relation, way, target)) in self._ontology.steps[source]
+        ]
         if len(steps) != 1:
-            raise ValueError(f"{relation} from {source} to {target} " + ("needs .to or .by" if steps else "is absent"))
+            raise ValueError(
+                f"{relation} from {source} to {target} " + ("needs .to or .by" if steps else "is absent")
+            )
         return Clause(Op.FOLLOW, step=steps[0], clauses=self._clauses(items, relation, True) + clauses)

@@ -1,4 +1,4 @@
-"""Shows a domain to the parser as many different graphs: renamed, turned round, glossed, or with parts missing."""
+"""Shows a domain to the parser as many graphs: renamed, turned round, glossed, or with parts missing."""
 
 import random
 import re
@@ -24,16 +24,38 @@ from retrieval.parsing.query import SEARCHES, Clause, Op, Query, walk
 from retrieval.parsing.terms import GLUE, MISSING
 from retrieval.parsing.values import Embed, ValueIndex
 
-_IDLE_KEYS = {"id": Kind.TEXT, "uuid": Kind.TEXT, "source": Kind.TEXT, "row_version": Kind.NUMBER, "import_batch": Kind.NUMBER}
+_IDLE_KEYS = {
+    "id": Kind.TEXT,
+    "uuid": Kind.TEXT,
+    "source": Kind.TEXT,
+    "row_version": Kind.NUMBER,
+    "import_batch": Kind.NUMBER,
+}
 # In a question, these may say a relationship without naming it.
-_LIGHT_WORDS = STOP_WORDS - {"when", "where", "who", "before", "after", "most", "more", "less", "least", "much"}
+_LIGHT_WORDS = STOP_WORDS - {
+    "when",
+    "where",
+    "who",
+    "before",
+    "after",
+    "most",
+    "more",
+    "less",
+    "least",
+    "much",
+}
 
 
 class Variant:
     """With `vary` off, the domain is shown as it is written."""
 
     def __init__(
-        self, domain: Domain, questions: Sequence[Generated | Written], rng: random.Random, embed: Embed, vary: bool = True
+        self,
+        domain: Domain,
+        questions: Sequence[Generated | Written],
+        rng: random.Random,
+        embed: Embed,
+        vary: bool = True,
     ) -> None:
         self._domain, self._questions, self._random, self._vary = domain, questions, rng, vary
         self._is_bare, self._is_glossed = self._chance(0.22), self._chance(0.3)
@@ -42,10 +64,18 @@ class Variant:
         self._absent_values: set[str] = set()
         ontology = self._ontology()
         values = self._values(ontology)
-        categories = [key for key in values if key in domain.properties and domain.properties[key].kind == "category"]
-        self._promoted = [key for key in categories if not key.on_relation and self._chance(0.8 if self._is_bare else 0.08)]
+        categories = [
+            key for key in values if key in domain.properties and domain.properties[key].kind == "category"
+        ]
+        self._promoted = [
+            key for key in categories if not key.on_relation and self._chance(0.8 if self._is_bare else 0.08)
+        ]
         ontology = self._with_promoted(ontology)
-        index = ValueIndex(ontology, {name_field(key) if key in self._promoted else key: found for key, found in values.items()}, embed)
+        index = ValueIndex(
+            ontology,
+            {name_field(key) if key in self._promoted else key: found for key, found in values.items()},
+            embed,
+        )
         self.space, self._linker = ActionSpace(ontology, index), MentionLinker(ontology, index)
 
     def examples(self) -> Iterator[Example]:
@@ -53,16 +83,23 @@ class Variant:
 
     def example(self, drawn: Generated | Written) -> Example | None:
         question = drawn.question.lower() if self._chance(0.08) else drawn.question
-        blamed = [(found.start() - 2 * n, found.end() - 2 * n - 2) for n, found in enumerate(re.finditer(r"\*.+?\*", question))]
+        blamed = [
+            (found.start() - 2 * n, found.end() - 2 * n - 2)
+            for n, found in enumerate(re.finditer(r"\*.+?\*", question))
+        ]
         linked = self._linker.link(question if drawn.query else question.replace("*", ""))
         if drawn.query is None:
             return self._unanswerable(linked, blamed, [])
         tags = drawn.tags if isinstance(drawn, Generated) else self._tags(linked, drawn.query)
         absent = set(_elements(drawn.query)) & self._absent
-        values = [clause.value for clause in walk(drawn.query.clauses) if clause.value and clause.op not in SEARCHES]
+        values = [
+            clause.value for clause in walk(drawn.query.clauses) if clause.value and clause.op not in SEARCHES
+        ]
         lacking = [value.lower() for value in values if value.lower() in self._absent_values]
         if absent or lacking:
-            spans = [found.span() for value in lacking for found in re.finditer(re.escape(value), question.lower())]
+            spans = [
+                found.span() for value in lacking for found in re.finditer(re.escape(value), question.lower())
+            ]
             spans += [tag[:2] for tag in tags if self._is_missing(tag, question)]
             return self._unanswerable(linked, spans, tags) if spans else None
         try:
@@ -82,7 +119,9 @@ class Variant:
             if self._chance(0.03) or absent & {label(each.source), label(each.target)}:
                 absent.add(relationship(name))
         for key in domain.ontology.attributes:
-            is_essential = key.key == PERIOD or domain.properties[key].kind == "name" or domain.properties[key].bound
+            is_essential = (
+                key.key == PERIOD or domain.properties[key].kind == "name" or domain.properties[key].bound
+            )
             if key._replace(key="") in absent or (not is_essential and self._chance(0.04)):
                 absent.add(key)
         return absent
@@ -92,31 +131,54 @@ class Variant:
         for name, each in domain.labels.items():
             nouns = list(map(singular, each.nouns))
             words = self._words(name, each.names, nouns)
-            types[name] = NodeType(name, plural(words) if self._chance(0.04) else words, self._gloss([*nouns, *map(plural, each.nouns)]))
+            types[name] = NodeType(
+                name,
+                plural(words) if self._chance(0.04) else words,
+                self._gloss([*nouns, *map(plural, each.nouns)]),
+            )
             if self._is_bare:
-                values = next((it.values for it in each.properties.values() if it.kind in ("name", "code", "text")), ())
+                values = next(
+                    (it.values for it in each.properties.values() if it.kind in ("name", "code", "text")), ()
+                )
                 types[name] = NodeType(name, "", ", ".join(self._random.sample(values, min(3, len(values)))))
         for name, link in domain.relationships.items():
             phrases = [*link.forward, *(f"<{phrase}" for phrase in link.backward)]
-            chosen = self._random.choice(phrases if self._chance(0.15) else [name, *link.names]) if self._vary else name
+            chosen = (
+                self._random.choice(phrases if self._chance(0.15) else [name, *link.names])
+                if self._vary
+                else name
+            )
             self._flipped |= {name} if chosen.startswith("<") else set()
-            source, target = (link.target, link.source) if name in self._flipped else (link.source, link.target)
-            words = name_words(re.sub("^<?(is|was) ", "", chosen)) + f" {name_words(target)}" * self._chance(0.3 if self._is_bare else 0.04)
-            glosses = [self._random.choice(["", "that ", "which "]) + each for each in (link.backward if name in self._flipped else link.forward)]
+            source, target = (
+                (link.target, link.source) if name in self._flipped else (link.source, link.target)
+            )
+            words = name_words(re.sub("^<?(is|was) ", "", chosen)) + f" {name_words(target)}" * self._chance(
+                0.3 if self._is_bare else 0.04
+            )
+            glosses = [
+                self._random.choice(["", "that ", "which "]) + each
+                for each in (link.backward if name in self._flipped else link.forward)
+            ]
             relations[name] = Relation(name, words, ((source, target),), self._gloss(glosses))
         named = {key.owner for key, each in domain.properties.items() if each.kind == "name"}
         for key, attribute in domain.ontology.attributes.items():
             if of := domain.properties.get(key):
                 nouns = list(map(singular, of.nouns))
-                words = f"{name_words(key.owner)} " * self._chance(0.04) + self._words(key.key, of.names, nouns)
+                words = f"{name_words(key.owner)} " * self._chance(0.04) + self._words(
+                    key.key, of.names, nouns
+                )
                 words = "name" if self._is_bare and attribute.is_name else words
-                is_name = attribute.is_name or (of.kind == "code" and key.owner not in named and self._chance(0.6))
+                is_name = attribute.is_name or (
+                    of.kind == "code" and key.owner not in named and self._chance(0.6)
+                )
                 attribute = replace(attribute, words=words, gloss=self._gloss(nouns), is_name=is_name)
             attributes[key] = attribute
         for name in types:
             for idle, kind in _IDLE_KEYS.items():
                 if self._chance(0.06):
-                    attributes.setdefault(Field(name, idle), Attribute(Field(name, idle), ValueKind(kind), name_words(idle)))
+                    attributes.setdefault(
+                        Field(name, idle), Attribute(Field(name, idle), ValueKind(kind), name_words(idle))
+                    )
         return Ontology(
             {name: each for name, each in types.items() if label(name) not in self._absent},
             {name: each for name, each in relations.items() if relationship(name) not in self._absent},
@@ -124,10 +186,18 @@ class Variant:
         )
 
     def _with_promoted(self, ontology: Ontology) -> Ontology:
-        types, relations, attributes = dict(ontology.types), dict(ontology.relations), dict(ontology.attributes)
+        types, relations, attributes = (
+            dict(ontology.types),
+            dict(ontology.relations),
+            dict(ontology.attributes),
+        )
         for key in self._promoted:
             name, old, of = promoted_name(key), attributes.pop(key), self._domain.properties[key]
-            types[name] = NodeType(name, "", ", ".join(of.values[:3])) if self._is_bare else NodeType(name, old.words, old.gloss)
+            types[name] = (
+                NodeType(name, "", ", ".join(of.values[:3]))
+                if self._is_bare
+                else NodeType(name, old.words, old.gloss)
+            )
             words = self._random.choice(["has ", "has ", "in ", "of ", "", ""]) + old.words
             relations[name] = Relation(name, words, ((key.owner, name),), old.gloss)
             attributes[name_field(key)] = Attribute(name_field(key), old.values, "name", is_name=True)
@@ -157,15 +227,36 @@ class Variant:
                 lost = {value for value in of.values if of.kind != "prose" and self._chance(0.025)}
                 self._absent_values |= {value.lower() for value in lost}
                 values[key] = [value for value in of.values if value not in lost]
-        texts = [key for key, each in ontology.attributes.items() if each.kind == Kind.TEXT and key in self._domain.properties]
+        texts = [
+            key
+            for key, each in ontology.attributes.items()
+            if each.kind == Kind.TEXT and key in self._domain.properties
+        ]
         for drawn in self._questions:
             for clause in walk(drawn.query.clauses if isinstance(drawn, Written) and drawn.query else ()):
-                keys = [key for key in texts if clause.field and (key[::2] == clause.field[::2] if clause.of_other else key == clause.field)]
-                known = [value.lower().replace("_", " ") for key in keys for value in self._domain.properties[key].values]
-                if keys and clause.value and not any(fuzz.partial_ratio(clause.value.lower(), each) > 85 for each in known):
-                    values[keys[0]].append(clause.value if clause.op == Op.EQUAL or clause.of_other else f"{clause.value} etc")
+                keys = [
+                    key
+                    for key in texts
+                    if clause.field
+                    and (key[::2] == clause.field[::2] if clause.of_other else key == clause.field)
+                ]
+                known = [
+                    value.lower().replace("_", " ")
+                    for key in keys
+                    for value in self._domain.properties[key].values
+                ]
+                if (
+                    keys
+                    and clause.value
+                    and not any(fuzz.partial_ratio(clause.value.lower(), each) > 85 for each in known)
+                ):
+                    values[keys[0]].append(
+                        clause.value if clause.op == Op.EQUAL or clause.of_other else f"{clause.value} etc"
+                    )
         # A large graph has names that are made of a question's ordinary words.
-        for _ in range(self._random.choice([0, 0, 0, 3, 10, 40, *[150] * 3 * self._is_bare]) * self._vary * bool(texts)):
+        for _ in range(
+            self._random.choice([0, 0, 0, 3, 10, 40, *[150] * 3 * self._is_bare]) * self._vary * bool(texts)
+        ):
             words = [word for word in self._random.choice(self._questions).question.split() if word.islower()]
             start, size = self._random.randrange(len(words) + 1), self._random.choice([1, 1, 2])
             name = " ".join(words[start : start + size] + ["of Gold"] * self._chance(0.5)).strip("?*")
@@ -180,8 +271,16 @@ class Variant:
                 is_text = clause.field and self.space.ontology.attributes[clause.field].kind == Kind.TEXT
 
                 def fit(mention: Mention, clause: Clause = clause, is_text: object = is_text) -> float:
-                    is_usable = mention.links if clause.of_other else clause.op in SEARCHES or (mention.link(clause.field) if is_text and clause.field else mention.literal)
-                    ratio = (fuzz.ratio(clause.value.lower(), mention.text.lower()) + fuzz.partial_ratio(clause.value.lower(), mention.text.lower())) / 2
+                    is_usable = (
+                        mention.links
+                        if clause.of_other
+                        else clause.op in SEARCHES
+                        or (mention.link(clause.field) if is_text and clause.field else mention.literal)
+                    )
+                    ratio = (
+                        fuzz.ratio(clause.value.lower(), mention.text.lower())
+                        + fuzz.partial_ratio(clause.value.lower(), mention.text.lower())
+                    ) / 2
                     return ratio * bool(is_usable)
 
                 if not free or fit(best := max(free, key=fit)) < 65:
@@ -218,32 +317,61 @@ class Variant:
         elements, stem, relations = list(tag.elements), lemma(word.key), self.space.ontology.relations
         if isinstance(drawn, Generated) and elements[0].on_relation:
             # A word that names a relationship is not explained by the labels at its ends.
-            elements = [each for each in elements if each.on_relation or each.key or stem in self._domain.vocabulary[each]]
+            elements = [
+                each
+                for each in elements
+                if each.on_relation or each.key or stem in self._domain.vocabulary[each]
+            ]
         terms = [term for each in elements if each not in self._absent for term in self._terms(each)]
         if self._is_bare and any(each == label(each.owner) for each in elements):
             used = [clause.step.relation for clause in walk(drawn.query.clauses) if clause.step]
-            named = [self.space.terms.of_relation[name] for name in used if stem in map(lemma, relations[name].words.split())]
+            named = [
+                self.space.terms.of_relation[name]
+                for name in used
+                if stem in map(lemma, relations[name].words.split())
+            ]
             terms = named or terms
         return terms + [GLUE] * (word.key in STOP_WORDS or word.key in ("named", "called"))
 
     def _is_missing(self, tag: Tag, question: str) -> bool:
         """Whether this word says something that the variant lacks, and nothing that it has."""
         word = lemma("".join(lower_words(question[tag.start : tag.end])))
-        if tag.elements[0] not in self._absent or word in _LIGHT_WORDS or (self._is_bare and tag.elements[0] == label(tag.elements[0].owner)):
+        if (
+            tag.elements[0] not in self._absent
+            or word in _LIGHT_WORDS
+            or (self._is_bare and tag.elements[0] == label(tag.elements[0].owner))
+        ):
             return False
-        return not any(word in words for each, words in self._domain.vocabulary.items() if each not in self._absent)
+        return not any(
+            word in words for each, words in self._domain.vocabulary.items() if each not in self._absent
+        )
 
     def _unanswerable(self, linked: Linked, spans: list[tuple[int, int]], tags: list[Tag]) -> Example | None:
-        blamed = {word for word in linked.words if word.key and any(start <= word.start < end for start, end in spans)}
-        found = {linked.words[place] for each in linked.mentions if each.is_marked and not each.is_unknown for place in range(each.start, each.end)}
+        blamed = {
+            word
+            for word in linked.words
+            if word.key and any(start <= word.start < end for start, end in spans)
+        }
+        found = {
+            linked.words[place]
+            for each in linked.mentions
+            if each.is_marked and not each.is_unknown
+            for place in range(each.start, each.end)
+        }
         blamed -= found
         blamed = {word for word in blamed if word.key not in STOP_WORDS} or blamed
 
         def word_terms(word: Word) -> list[int] | None:
             if word in blamed:
                 return [MISSING]
-            is_near = any(start <= word.start < end for start, end in spans) or any(tag.start <= word.start < tag.end for tag in tags)
-            return None if is_near or word.key not in STOP_WORDS else [GLUE, *range(MISSING + 1, len(self.space.terms.all))]
+            is_near = any(start <= word.start < end for start, end in spans) or any(
+                tag.start <= word.start < tag.end for tag in tags
+            )
+            return (
+                None
+                if is_near or word.key not in STOP_WORDS
+                else [GLUE, *range(MISSING + 1, len(self.space.terms.all))]
+            )
 
         return make_example(self.space, linked, None, word_terms) if blamed else None
 

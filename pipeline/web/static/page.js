@@ -67,7 +67,21 @@ function showDrawing() {
     : "There is no subgraph for this question.";
 }
 
+// What text2cypher returns has a query and its reading, and no subgraph.
+function showReply(reply) {
+  const lines = (id, texts) => byId(id).replaceChildren(...texts.map((text) => element("li", [text])));
+  byId("result").hidden = false;
+  byId("answer").textContent = reply.declined ? `No answer. ${reply.declined}` : reply.answer.join("; ") || "Nothing matches";
+  byId("notes").replaceChildren(...reply.notes.map((note) => element("p", [note], "note")));
+  byId("reading").textContent = `${reply.reading} Confidence: ${Math.round(100 * reply.confidence)}%.`;
+  byId("query").textContent = reply.cypher;
+  lines("alternatives", reply.alternatives.map((each) => [each.reading, ...(each.answer ?? [])].join(" ")));
+  byId("reading-part").hidden = !reply.cypher;
+  byId("alternatives-part").hidden = !reply.alternatives.length;
+}
+
 function show(answer) {
+  if ("declined" in answer) return showReply(answer);
   shownAnswer = answer;
   byId("result").hidden = false;
   byId("answer").textContent = [answer.answer].flat().join("; ") || "No answer";
@@ -116,7 +130,10 @@ byId("question").addEventListener("keydown", (event) => {
 });
 
 const run = await (await fetch("api/run")).json();
-byId("run").textContent = `${run.model}, trained on ${run.dataset}, over the graph ${run.graph}`;
+byId("run").textContent = `${run.model}${run.dataset && `, trained on ${run.dataset}`}, over the graph ${run.graph}`;
+for (const id of ["view", "reasoning-part", "nodes-part", "facts-part", "linked-part", "cypher-part"]) {
+  byId(id).hidden = run.model === "text2cypher";
+}
 byId("choice-field").hidden = !run.has_choices;
 byId("example").hidden = !run.examples.length;
 byId("example").addEventListener("click", () => {

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from cypher.adhoc import run_query
 from cypher.connection import Closeable, Connection
-from cypher.graph import Graph
 from pipeline.errors import PipelineError
 from pipeline.graphs.session import GraphSession
+from pipeline.runs.parsing import Text2Cypher
+from pipeline.text2cypher.reply import Reply
 from retrieval.schema import NodeType
 
 if TYPE_CHECKING:
@@ -17,13 +18,17 @@ if TYPE_CHECKING:
 
 
 class KnowledgeGraph(Closeable):
-    def __init__(self, graph: Graph) -> None:
-        graph.info()
-        self._graph = graph
+    def __init__(self, parser: Text2Cypher) -> None:
+        self._parser = parser
+        self._graph = graph = parser.graph
         # Opened by `subgraph`, so that `cypher` can mend a graph that retrieval refuses.
         self._session: GraphSession | None = None
         # Unlike the session's, this one follows the graph when it is replaced.
         self._connection = Connection(graph.address)
+
+    def ask(self, question: str, *, topics: Sequence[str] = ()) -> Reply:
+        """Answer with `text2cypher`. The first call loads it and reads the graph."""
+        return self._parser.ask(question, topics=topics)
 
     def cypher(
         self, query: str, parameters: dict[str, Any] | None = None, *, write: bool = False, **limits: Any
@@ -80,4 +85,5 @@ class KnowledgeGraph(Closeable):
     def close(self) -> None:
         if self._session:
             self._session.close()
+        self._parser.close()
         self._connection.close()
