@@ -1,7 +1,7 @@
 """A semantic parser that reads a schema as text, and so needs no training for a new one."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -37,19 +37,29 @@ class QuestionBatch(NamedTuple):
 
 
 class Memory(NamedTuple):
-    """What the decoder reads."""
+    """All that the decoder reads and that does not change from step to step."""
 
     # [batch, words, width], and [batch, words].
     words: Tensor
     mask: Tensor
-    # [terms, width]
+    is_marked: Tensor
+    # [terms, width], and [terms, key width].
     terms: Tensor
+    term_keys: Tensor
     # [batch, words, terms]: the log-probability that a word stands for a term.
     alignment: Tensor
+    # [batch, terms, width]: the words that stand for each term.
+    said: Tensor
+    # [batch, mentions, width], and [batch, mentions, words].
     mentions: Tensor
-    # [terms, 2 * types]: the terms at a type, and those a hop further.
-    nearby: Tensor
-    is_marked: Tensor
+    in_mention: Tensor
+    # [batch, words, terms + 2 * types + mentions]: all that a word can be evidence for.
+    targets: Tensor
+    # [batch, targets, 2]: the most and the sum of that evidence.
+    anywhere: Tensor
+    # The words' keys for the pointers, and their keys and values for each decoder layer.
+    pointer_keys: Tensor
+    layers: list[Tensor]
 
 
 class States(NamedTuple):
@@ -57,31 +67,27 @@ class States(NamedTuple):
     vectors: Tensor
     # [batch, steps, words]: how much of each word is left to explain.
     left: Tensor
+    # [layers, batch, steps so far, 2 * width]
+    past_key_values: Tensor
 
 
 class Attention(nn.Module):
+    """The caller applies `norm` and `key_value`, so that it can keep their results."""
+
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads, self.norm = heads, nn.LayerNorm(width)
-        self.query, self.key_value, self.out = (
-            nn.Linear(width, width),
-            nn.Linear(width, 2 * width),
-            nn.Linear(width, width),
-        )
+        self.query, self.out = nn.Linear(width, width), nn.Linear(width, width)
+        self.key_value = nn.Linear(width, 2 * width)
 
-    def forward(self, x: Tensor, source: Tensor | None = None, mask: Tensor | None = None) -> Tensor:
-        """Without `source` it is self-attention, and without `mask` that is causal."""
-        normed = self.norm(x)
-        parts = (self.query(normed), *self.key_value(normed if source is None else source).chunk(2, -1))
+    def forward(self, x: Tensor, key_values: Tensor, is_hidden: Tensor) -> Tensor:
         query, key, value = (
-            part.unflatten(-1, (self.heads, -1)).transpose(1, 2).expand(len(x), -1, -1, -1) for part in parts
+            part.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+            for part in (self.query(x), *key_values.chunk(2, -1))
         )
-        keep = None if mask is None else mask[:, None, None]
-        if keep is None:
-            keep = torch.ones(x.shape[1], x.shape[1], dtype=torch.bool, device=x.device).tril()
         # For texts this short, the fused kernel's backward pass is ten times as slow on a CPU.
-        attended = (query @ key.mT * key.shape[-1] ** -0.5).masked_fill(~keep, -torch.inf).softmax(-1) @ value
-        return self.out(attended.transpose(1, 2).flatten(2))
+        weights = (query @ key.mT * key.shape[-1] ** -0.5).masked_fill(is_hidden, -torch.inf).softmax(-1)
+        return self.out((weights @ value).transpose(1, 2).flatten(2))
 
 
 def _feed_forward(width: int) -> nn.Module:
@@ -99,6 +105,8 @@ class SemanticParser(nn.Module):
     """
 
     offsets: Tensor
+    decoder: Any
+    fusion: Any
 
     def __init__(
         self,
@@ -192,7 +200,10 @@ class SemanticParser(nn.Module):
     def remember(
         self, vectors: Tensor, terms: Tensor, roles: Tensor, nearby: Tensor, batch: QuestionBatch
     ) -> Memory:
-        """`vectors` come from `read`. The first two terms are "no term" and "a missing one"."""
+        """`vectors` come from `read`. The first two terms are "no term" and "a missing one".
+
+        `nearby` [terms, 2 * types] marks the terms at each type, and then those a hop further.
+        """
         words, mask = vectors[batch.groups], batch.groups > 0
         cosines = F.normalize(words, dim=-1) @ F.normalize(terms, dim=-1).T
         gates = self.word_gates(words)
@@ -212,52 +223,67 @@ class SemanticParser(nn.Module):
             + self.word_places.weight[: words.shape[1]]
         )
         x = x + self.fuse(torch.cat([shares @ terms, batch.links @ terms, by_role, shares[..., :1]], -1))
-        x = x + self._drop(self.fusion[0](x, mask=mask))
-        x = self.memory_norm(x + self._drop(self.fusion[1](x)))
-        return Memory(x, mask, terms, alignment, batch.mentions, nearby, batch.is_marked)
+        attention, feed_forward = self.fusion
+        normed = attention.norm(x)
+        x = x + self._drop(attention(normed, attention.key_value(normed), ~mask[:, None, None]))
+        x = self.memory_norm(x + self._drop(feed_forward(x)))
 
-    def states(self, memory: Memory, history: Tensor) -> States:
+        in_mention, kept = (batch.mentions > 0).float(), shares * mask[..., None]
+        targets = torch.cat([kept, kept @ nearby, in_mention.mT], -1).float()
+        return Memory(
+            x,
+            mask,
+            batch.is_marked,
+            terms,
+            self.term_keys(terms),
+            alignment,
+            (shares / shares.sum(1, keepdim=True).clamp(min=0.5)).mT @ x,
+            batch.mentions @ x,
+            in_mention,
+            targets,
+            torch.stack([targets.amax(1), targets.sum(1) / 2], -1),
+            self.pointer_key(x).unflatten(-1, (self.heads, -1)),
+            [across.key_value(x) for _, across, _ in self.decoder],
+        )
+
+    def states(self, memory: Memory, history: Tensor, past_key_values: Tensor | None = None) -> States:
         """The states after the actions `history`: [batch, steps, columns], whose first is all zeros.
 
-        `memory` has the same batch size, or one of 1.
+        `memory` has the same batch size, or one of 1. The steps in `past_key_values` are left out.
         """
-        shares = memory.alignment.exp().transpose(1, 2)
-        # The words that stand for each term.
-        said = (shares / shares.sum(-1, keepdim=True).clamp(min=0.5)) @ memory.words
-        rows = torch.arange(len(history), device=history.device)[:, None] % len(said)
-        term, owner, mention = history[..., 0], history[..., 1], history[..., 3]
+        done = 0 if past_key_values is None else past_key_values.shape[2]
+        left, new = self._left(memory, history)[:, done:], history[:, done:]
+        rows = torch.arange(len(history), device=history.device)[:, None] % len(memory.words)
+        term, owner, mention = new[..., 0], new[..., 1], new[..., 3]
         parts = [
             memory.terms[owner],
-            said[rows, term],
-            said[rows, owner],
-            (memory.mentions @ memory.words)[rows, mention],
+            memory.said[rows, term],
+            memory.said[rows, owner],
+            memory.mentions[rows, mention],
         ]
-        x = self.action_parts(torch.cat(parts, -1)) + self.action_categories(
-            history[..., 5:] + self.offsets
-        ).sum(-2)
-        # A word is left to explain as far as its term or its mention is one that no action has used.
-        uses = (
-            F.one_hot(term, len(memory.terms))
-            + F.one_hot(owner, len(memory.terms)) * (owner != term)[..., None]
-        ).cumsum(1)
-        unused = (uses[..., 2:] == 0).float() @ shares[:, 2:]
-        in_mention = (memory.mentions > 0).float()
-        is_taken = (F.one_hot(mention, in_mention.shape[1]).cumsum(1).float() @ in_mention).clamp(max=1)
-        left = (
-            torch.maximum(unused.float(), memory.is_marked[:, None]) * (1 - is_taken) * memory.mask[:, None]
-        )
+        x = self.action_parts(torch.cat(parts, -1)) + self.steps.weight[done : history.shape[1]]
+        x = x + self.action_categories(new[..., 5:] + self.offsets).sum(-2)
         totals = torch.stack([left.sum(-1) / 2, left.amax(-1)], -1)
-        x = (
-            x
-            + self.steps.weight[: history.shape[1]]
-            + self.left(torch.cat([left @ memory.words / (1 + totals[..., :1]), totals], -1))
-        )
-        for layer in self.decoder:
-            own, across, feed_forward = layer.children()
-            x = x + self._drop(own(x))
-            x = x + self._drop(across(x, memory.words, memory.mask))
+        x = x + self.left(torch.cat([left @ memory.words / (1 + totals[..., :1]), totals], -1))
+
+        is_later = history.new_ones(new.shape[1], history.shape[1], dtype=torch.bool).triu(done + 1)
+        is_padding, kept = ~memory.mask[:, None, None], []
+        for depth, (own, across, feed_forward) in enumerate(self.decoder):
+            key_values = own.key_value(normed := own.norm(x))
+            kept.append(
+                key_values if past_key_values is None else torch.cat([past_key_values[depth], key_values], 1)
+            )
+            x = x + self._drop(own(normed, kept[-1], is_later))
+            x = x + self._drop(across(across.norm(x), memory.layers[depth], is_padding))
             x = x + self._drop(feed_forward(x))
-        return States(self.state_norm(x), left)
+        return States(self.state_norm(x), left, torch.stack(kept))
+
+    def _left(self, memory: Memory, history: Tensor) -> Tensor:
+        """A word is left to explain as far as its term or its mention is one that no action has used."""
+        uses = F.one_hot(history[..., :2], len(memory.terms)).sum(2).cumsum(1)
+        unused = (uses[..., 2:] == 0).float() @ memory.targets[..., 2 : len(memory.terms)].mT
+        taken = F.one_hot(history[..., 3], memory.in_mention.shape[1]).cumsum(1).float() @ memory.in_mention
+        return torch.maximum(unused.float(), memory.is_marked[:, None]) * (1 - taken.clamp(max=1))
 
     def forward(
         self, memory: Memory, at_steps: States, choices: Tensor, batch: Tensor, step: Tensor, ways: Tensor
@@ -267,54 +293,51 @@ class SemanticParser(nn.Module):
         `ways` gives, for each symbol, which of the six term queries reads its term.
         """
         term, owner, types, mention, _, symbol = choices[:, :6].unbind(1)
-        states, left = at_steps
-        query = self.pointer_query(states).unflatten(-1, (self.heads, -1))
-        key = self.pointer_key(memory.words).unflatten(-1, (self.heads, -1))
-        logits = torch.einsum("bshd,bwhd->bshw", query, key).float() / key.shape[-1] ** 0.5
-        logits = logits + self.preference[:, None] * (left[:, :, None] + 0.05).log()
-        pointers = logits.masked_fill(~memory.mask[:, None, None], -torch.inf).softmax(-1)
-        # Two fixed heads: all the words that are left, and the first of them.
-        first = left * (1 - left.detach().cumsum(-1) + left.detach()).clamp(min=0)
-        pointers = torch.cat([pointers, left[:, :, None], first[:, :, None]], 2)
-
-        shares = memory.alignment.exp() * memory.mask[..., None]
-        # [batch, words, terms + 2 * types + mentions]: all that a word can be evidence for.
-        targets = torch.cat(
-            [shares, shares @ memory.nearby, (memory.mentions > 0).transpose(1, 2)], -1
-        ).float()
-        pointed = torch.einsum("bshw,bwn->bsnh", pointers, targets)
-        anywhere = torch.stack([targets.amax(1), targets.sum(1) / 2], -1)
-        terms, count = memory.nearby.shape[0], memory.nearby.shape[1] // 2
-        places = torch.stack(
-            [term, owner, terms + types, terms + count + types, terms + 2 * count + mention], 1
+        states, at, mentions = at_steps.vectors, batch * at_steps.vectors.shape[1] + step, memory.mentions
+        first_type, first_mention = len(memory.terms), memory.targets.shape[2] - mentions.shape[1]
+        further = (first_type + first_mention) // 2
+        places = torch.stack([term, owner, first_type + types, further + types, first_mention + mention], 1)
+        pointed = torch.einsum("bshw,bwn->bsnh", self._pointers(memory, at_steps), memory.targets)
+        parts = (
+            _pick(pointed.flatten(0, 1), at[:, None], places),
+            _pick(memory.anywhere, batch[:, None], places),
         )
-        at = batch * states.shape[1] + step
-        evidence = torch.cat(
-            [_pick(pointed.flatten(0, 1), at[:, None], places), _pick(anywhere, batch[:, None], places)], -1
-        ).flatten(1)
-        hidden = self.choice_evidence(torch.cat([evidence, (evidence + _EPSILON).log() / 4], 1))
+        evidence = torch.cat(parts, -1).flatten(1)
         hidden = (
-            hidden
+            self.choice_evidence(torch.cat([evidence, (evidence + _EPSILON).log() / 4], 1))
             + self.choice_categories(choices[:, 5:] + self.offsets)
             + _pick(self.choice_state(states), batch, step)
         )
 
-        readings = self.term_queries(states).unflatten(-1, (6, -1)) @ self.term_keys(memory.terms).T / 7
-        mentions = memory.mentions @ memory.words
-        named = self.mention_query(states) @ mentions.transpose(1, 2) / mentions.shape[-1] ** 0.5
+        readings = (self.term_queries(states).unflatten(-1, (6, -1)) @ memory.term_keys.T / 7).flatten(0, 2)
+        named = self.mention_query(states) @ mentions.mT / mentions.shape[-1] ** 0.5
         direct = (
-            _pick(readings.flatten(0, 2), 6 * at + ways[symbol], term).float()
-            + _pick(readings.flatten(0, 2), 6 * at, owner)
+            _pick(readings, 6 * at + ways[symbol], term).float()
+            + _pick(readings, 6 * at, owner)
             + _pick(named.flatten(0, 1), at, mention)
             + _pick(self.symbols(states).flatten(0, 1), at, symbol)
             + _pick(self.mention_symbols(mentions).flatten(0, 1), batch * mentions.shape[1] + mention, symbol)
         )
         return 2 * self.choice_out(hidden)[:, 0].float() + direct
 
+    def _pointers(self, memory: Memory, states: States) -> Tensor:
+        """[batch, steps, heads + 2, words]. The last two are all words that are left, and the first."""
+        query, left = (
+            self.pointer_query(states.vectors).unflatten(-1, (self.heads, -1)),
+            states.left[:, :, None],
+        )
+        logits = torch.einsum("bshd,bwhd->bshw", query, memory.pointer_keys).float() / query.shape[-1] ** 0.5
+        logits = logits + self.preference[:, None] * (left + 0.05).log()
+        first = left * (1 - left.detach().cumsum(-1) + left.detach()).clamp(min=0)
+        return torch.cat(
+            [logits.masked_fill(~memory.mask[:, None, None], -torch.inf).softmax(-1), left, first], 2
+        )
+
     def _drop(self, x: Tensor) -> Tensor:
         """One mask serves all steps or words of a question, since drawing masks is slow."""
-        shape = (len(x), *[1] * (x.ndim - 2), x.shape[-1])
-        return x * F.dropout(x.new_ones(shape), self.dropout) if self.training else x
+        if not self.training:
+            return x
+        return x * F.dropout(x.new_ones(len(x), *[1] * (x.ndim - 2), x.shape[-1]), self.dropout)
 
 
 def _pick(table: Tensor, rows: Tensor, columns: Tensor) -> Tensor:

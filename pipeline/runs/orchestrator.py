@@ -64,7 +64,11 @@ def run(
     with using_device(device):
         recipe = recipe or default_recipe(dataset, device)
         job = plan(dataset, recipe, settings, limit, facts)
-        origin = {"recipe": Path(recipe).stem, "dataset_source": source_of(dataset), "limit": limit}
+        origin: dict[str, Any] = {
+            "recipe": Path(recipe).stem,
+            "dataset_source": source_of(dataset),
+            "limit": limit,
+        }
         if is_open_choice and job.task.name == "open" and distributed.world_size() == 1:
             rival = plan(dataset, recipe, settings | {"model": PARSER}, limit)
             job = rival if _parser_wins(rival, job, graph, uri, glossary) else job
@@ -75,9 +79,7 @@ def run(
                 raise PipelineError(
                     f"{PARSER} trains in one process, on the graph itself: it takes no --until or --prepared."
                 )
-            return run_parser(
-                _graph(job, graph, uri), glossary, job.questions, job.task.recipe, out, **origin
-            )
+            return run_parser(_graph(job, graph, uri), glossary, job.questions, job.task.recipe, out, origin)
         if job.task.name == "open" and _has_only_cypher(job):
             raise PipelineError(
                 f"Only {PARSER} learns from Cypher. For {job.task.recipe.model}, give the answers."

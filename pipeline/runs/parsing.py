@@ -156,7 +156,7 @@ def run_parser(
     questions: QuestionSet,
     recipe: Recipe,
     out: str | Path | None,
-    **origin: Any,
+    origin: dict[str, Any],
 ) -> Path:
     work = _Work(graph, _read_glossary(glossary or questions.glossary), questions, recipe)
     identity = work.identity(
@@ -168,7 +168,7 @@ def run_parser(
     )
     check_free(folder := Path(out or Path("runs", f"{questions.name}-{PARSER}-{identity.id[:8]}")), identity)
     trained = train_parser(graph, glossary, questions, recipe)
-    origin |= {"device": "CPU", "epochs": trained.summary["epochs"]}
+    origin = origin | {"device": "CPU", "epochs": trained.summary["epochs"]}
     work.write(folder, identity, trained.folder / "model", Splits.of(questions), origin, trained)
     return folder
 

@@ -41,14 +41,12 @@ def read_glossary(path: Path) -> Glossary:
 def _entries(path: Path, entries: dict[str, Any], prefix: str = "") -> dict[str, str]:
     found: dict[str, str] = {}
     for name, entry in entries.items():
-        # TOML reads `Person.name = "..."` as a table.
-        if isinstance(entry, dict) and (
-            prefix or not name[0].isupper() or set(entry) <= {"description"} or "description" in entry
-        ):
+        if isinstance(entry, dict):
+            # TOML reads `Person.name = "..."` as a table, which has no description.
+            if "description" not in entry and not prefix:
+                found |= _entries(path, entry, f"{name}.")
+                continue
             entry = [text for key, text in entry.items() if key.endswith("description")]
-        elif isinstance(entry, dict):
-            found |= _entries(path, entry, f"{name}.")
-            continue
         texts = entry if isinstance(entry, list) else [entry]
         if not all(isinstance(text, str) for text in texts) or len(", ".join(texts)) > MAX_CHARACTERS:
             raise InputError(

@@ -18,6 +18,8 @@ from retrieval.parsing.values import Embed, Match
 
 MAX_WORDS = 80
 FEATURES = 9
+# The features that say whether a word is in a term's name, and in its gloss.
+SAME_LEMMA = [2, 6]
 _ROW = 48
 _MAX_WORD_TOKENS = 6
 

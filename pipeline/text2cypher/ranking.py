@@ -4,17 +4,17 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 import torch
 
-from pipeline.text2cypher.parser import Parse, Parser, Prepared
-from retrieval.parsing.confidence import Evidence, Verdict, confidence, is_echo, judge
+from pipeline.text2cypher.parser import Parser, Prepared
+from pipeline.text2cypher.search import Parse, search
+from retrieval.parsing.confidence import Evidence, Verdict, confidence, judge
 from retrieval.parsing.mentions import Linked
 
 # Before any calibration, a parse's confidence is its probability.
 UNCALIBRATED = [float(name == "log_odds") for name in (*Evidence._fields, "bias")]
-# If nearly all probability is on a query that is ruled out, the rest is not to be trusted either.
-_MAX_ECHO = 0.9
+# If nearly all probability is on queries that are ruled out, the rest is not to be trusted either.
+_MAX_RULED_OUT = 0.9
 
 
 class Candidate(NamedTuple):
@@ -25,24 +25,24 @@ class Candidate(NamedTuple):
 
 def rank(parser: Parser, schema: Prepared, linked: Linked) -> list[Candidate]:
     """The most likely first. Their confidences add up to 1 at most."""
-    found, tokens, alignment = parser.parse(schema, linked)
-    by_word = np.repeat(alignment, [token.end - token.start for token in tokens], 0)
-    if echo := next((each for each in found if is_echo(schema.space, linked, by_word, each.query)), None):
-        rest = math.log1p(-min(math.exp(echo.log_probability), _MAX_ECHO))
-        found = [
-            each._replace(log_probability=min(0, each.log_probability - rest))
-            for each in found
-            if each is not echo
-        ]
-    verdicts = [
-        judge(schema.space.terms, linked, by_word, each.actions, each.log_probability) for each in found
-    ]
-    chances = [
-        confidence(verdict.evidence, parser.config.get("calibration", UNCALIBRATED)) for verdict in verdicts
-    ]
-    scale = max(1.0, sum(chances))
-    candidates = map(Candidate, found, verdicts, (chance / scale for chance in chances))
-    return sorted(candidates, key=lambda each: -each.confidence)
+    found, by_word = search(parser, schema, linked)
+    verdicts = [judge(schema.space, linked, by_word, each.query, each.actions) for each in found]
+    lost = sum(
+        math.exp(parse.log_probability)
+        for parse, each in zip(found, verdicts, strict=True)
+        if each.is_ruled_out
+    )
+    weights, rest = parser.config.get("calibration", UNCALIBRATED), math.log1p(-min(lost, _MAX_RULED_OUT))
+    candidates = []
+    for parse, verdict in zip(found, verdicts, strict=True):
+        evidence = verdict.evidence.given(min(0, parse.log_probability - rest))
+        chance = 0 if verdict.is_ruled_out else confidence(evidence, weights)
+        candidates.append(Candidate(parse, verdict._replace(evidence=evidence), chance))
+    scale = max(1.0, sum(each.confidence for each in candidates))
+    return sorted(
+        (each._replace(confidence=each.confidence / scale) for each in candidates),
+        key=lambda each: -each.confidence,
+    )
 
 
 def calibrate(

@@ -8,6 +8,7 @@ from pipeline.datasets.questions import QueryQuestion, Question
 from pipeline.text2cypher.answerer import Answerer
 from pipeline.text2cypher.examples import Example, make_example
 from pipeline.text2cypher.scoring import score
+from pipeline.text2cypher.search import search
 from pipeline.text2cypher.view import Aliases, View
 from retrieval.names.words import STOP_WORDS
 from retrieval.parsing.from_cypher import from_cypher, with_mentions
@@ -45,9 +46,8 @@ def from_answers(answerer: Answerer, question: Question) -> Example | None:
     if not linked:
         return None
     best, best_f1 = None, _MIN_F1
-    for parse in answerer.parser.parse(answerer.schema, linked, _BEAMS, _MARGIN).found[
-        : 2 if answers in _EASY else _MAX_RUNS
-    ]:
+    parses, _ = search(answerer.parser, answerer.schema, linked, _BEAMS, _MARGIN)
+    for parse in parses[: 2 if answers in _EASY else _MAX_RUNS]:
         try:
             rows = view.run(parse.query, seconds=_SECONDS)
         except LimitError:

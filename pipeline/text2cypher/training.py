@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import starmap
 
 import torch
@@ -13,16 +14,16 @@ from pipeline.text2cypher.corpus.domain import Domain, Written
 from pipeline.text2cypher.corpus.grammar import Generated, Grammar
 from pipeline.text2cypher.corpus.variants import Variant
 from pipeline.text2cypher.examples import Example
-from pipeline.text2cypher.parser import Parser, TrainingBatch
+from pipeline.text2cypher.loss import TrainingBatch, collate, losses
+from pipeline.text2cypher.parser import Parser
 from retrieval.parsing.choices import ActionSpace
 from retrieval.parsing.values import Embed
 
 Batch = tuple[ActionSpace, Sequence[Example]]
-_ALIGNMENT_WEIGHT = 0.5
 
 
 def corpus_batches(
-    domains: Sequence[Domain], embed: Embed, seed: int, generated: int = 22, written: int = 14
+    domains: Sequence[Domain], embed: Embed, seed: int, generated: int = 18, written: int = 18
 ) -> Iterator[Batch]:
     rng = random.Random(seed)
     grammars = [Grammar(domain, rng.getrandbits(32)) for domain in domains]
@@ -42,7 +43,7 @@ class _Stream(IterableDataset):
         self._parser, self._batches = parser, batches
 
     def __iter__(self) -> Iterator[TrainingBatch]:
-        return starmap(self._parser.collate, self._batches)
+        return starmap(partial(collate, self._parser), self._batches)
 
 
 def train(
@@ -65,8 +66,8 @@ def train(
     for step, batch in zip(range(1, steps + 1), loader, strict=False):
         parser.model.train()
         with encoder_training_precision(torch.device("cpu"), True):
-            built, aligned = parser.losses(batch)
-        (built + _ALIGNMENT_WEIGHT * aligned).backward()
+            built, aligned = losses(parser, batch)
+        (built + aligned).backward()
         torch.nn.utils.clip_grad_norm_([each for _, each in named], 5.0, foreach=True)
         optimizer.step()
         optimizer.zero_grad()

@@ -19,6 +19,7 @@ _KINDS = [Kind.TEXT, Kind.NUMBER, Kind.YEAR, Kind.DATE, Kind.TIME, Kind.BOOLEAN]
 # A hop's symbol tells its direction.
 HOP_SYMBOLS = {Direction.OUT: Op.FOLLOW, Direction.IN: Move.HAVING + 1, Direction.BOTH: Move.HAVING + 2}
 SYMBOLS = Move.HAVING + 3
+_MAX_TARGETS = 8
 
 
 class Fit(IntEnum):
@@ -157,7 +158,9 @@ class ActionSpace:
 class QuestionSpace:
     """Adds the actions that use a question's mentions."""
 
-    def __init__(self, space: ActionSpace, linked: Linked) -> None:
+    def __init__(self, space: ActionSpace, linked: Linked, is_said: np.ndarray | None = None) -> None:
+        """`is_said` tells whether a word may stand for each term. With it, crowded choices are thinned."""
+        self._is_said = is_said
         self._space, self._mentions = space, linked.mentions
         self._at: dict[tuple[str, str | None], Choices] = {}
         self._marked = [mention for mention in linked.mentions if mention.is_marked]
@@ -214,7 +217,20 @@ class QuestionSpace:
         if clauses and (last := clauses[-1]).field:
             rows[rows[:, Column.TERM] == terms.of_field[last.field], Column.PLACE] = 3
         rows[is_repeat[rows[:, Column.MENTION]], Column.PLACE] = 4
-        return Choices(actions, rows)
+        return self._thinned(Choices(actions, rows))
+
+    def _thinned(self, choices: Choices) -> Choices:
+        """Of many types that one relation leads to, only those that are said or nearest to a mention."""
+        actions, rows = choices
+        is_hop = rows[:, Column.GROUP] == Op.FOLLOW
+        if self._is_said is None or is_hop.sum() <= _MAX_TARGETS:
+            return choices
+        keep, hops = np.ones(len(rows), bool), rows[:, Column.TERM] * SYMBOLS + rows[:, Column.SYMBOL]
+        for hop in (np.bincount(hops[is_hop]) > _MAX_TARGETS).nonzero()[0]:
+            own = is_hop & (hops == hop)
+            distances = rows[own, Column.NEAREST_MENTION]
+            keep[own] = self._is_said[rows[own, Column.OWNER]] | (distances == distances.min())
+        return Choices([actions[place] for place in keep.nonzero()[0].tolist()], rows[keep])
 
     def _scope(self, name: str, relation: str | None) -> Choices:
         if (name, relation) not in self._at:

@@ -61,7 +61,10 @@ class _Compiler:
             )
         else:
             self._select(root, wanted, kept)
-        return self._lines + self._returned(kept)
+        lines, ending = self._lines, self._returned(kept)
+        # The result drops repeats by itself.
+        is_needless = lines[-1].startswith("WITH DISTINCT") and "DISTINCT" in ending[-1] and len(ending) == 1
+        return lines[: -1 if is_needless else None] + ending
 
     def _is_chosen_first(self) -> bool:
         """Whether a ranking is settled before the hops above it.

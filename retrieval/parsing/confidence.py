@@ -8,47 +8,24 @@ import numpy as np
 from retrieval.names.words import STOP_WORDS
 from retrieval.parsing.choices import ActionSpace, used_terms
 from retrieval.parsing.derivation import Action, Move
-from retrieval.parsing.mentions import Linked
+from retrieval.parsing.mentions import Linked, Mention
 from retrieval.parsing.query import GROUPINGS, RANKINGS, Op, Query
-from retrieval.parsing.terms import GLUE, MISSING, Terms
+from retrieval.parsing.terms import GLUE, MISSING
 from retrieval.parsing.values import Match
 
 _FLOOR = 1e-4
+# A word is blamed for a refusal if it is this likely to be missing, or this unlikely to be explained.
+_BLAME = 0.4
 _ASKING = ("what", "which", "who", "where", "when", "how", "describe")
-_NEGATIONS = frozenset(
-    (
-        "not",
-        "no",
-        "never",
-        "without",
-        "except",
-        "excluding",
-        "dont",
-        "doesnt",
-        "didnt",
-        "isnt",
-        "arent",
-        "wasnt",
-        "werent",
-        "hasnt",
-        "havent",
-    )
+_TITLES = ("dr", "mr", "mrs", "ms", "miss", "prof", "professor", "sir", "doctor")
+_NEGATION_WORDS = (
+    "not no never without except excluding dont doesnt didnt isnt arent wasnt werent hasnt havent"
 )
-_EXTREMES = frozenset(
-    (
-        "most",
-        "fewest",
-        "highest",
-        "lowest",
-        "largest",
-        "smallest",
-        "biggest",
-        "latest",
-        "earliest",
-        "oldest",
-        "newest",
-        "top",
-    )
+_EXTREME_WORDS = "most fewest highest lowest largest smallest biggest latest earliest oldest newest top"
+# Words that call for one of these actions.
+_CUES = (
+    (set(_NEGATION_WORDS.split()), {Move.NOT, Op.AT_MOST, Op.AT_LEAST}),
+    (set(_EXTREME_WORDS.split()), {*RANKINGS, *GROUPINGS, Op.AT_MOST}),
 )
 
 
@@ -61,7 +38,7 @@ class Evidence(NamedTuple):
     explained: float
     least_explained: float
     not_missing: float
-    # The least that any word stands for one of the query's attributes that no value points to, or relations.
+    # How far some word stands for each relation, and for each attribute that no value points to.
     attribute_support: float
     relation_support: float
     hops: float
@@ -69,91 +46,61 @@ class Evidence(NamedTuple):
     ignores_value: float
     ignores_cue: float
 
+    def given(self, log_probability: float) -> "Evidence":
+        probability = float(np.exp(log_probability).clip(_FLOOR, 1 - _FLOOR))
+        return self._replace(
+            log_probability=log_probability, log_odds=np.log(probability / (1 - probability))
+        )
+
 
 class Verdict(NamedTuple):
     evidence: Evidence
     # For each word, the probabilities that the query explains it, and that the graph lacks it.
     explained: np.ndarray
     missing: np.ndarray
+    # Whether the query leaves out a name or a number, or gives back only what the question names.
+    is_ruled_out: bool
 
 
 def judge(
-    terms: Terms, linked: Linked, alignment: np.ndarray, actions: Sequence[Action], log_probability: float
+    space: ActionSpace, linked: Linked, alignment: np.ndarray, query: Query, actions: Sequence[Action]
 ) -> Verdict:
-    """`alignment` is [words, terms]."""
-    used = [action.mention for action in actions if action.mention]
+    """`alignment` is [words, terms]. The evidence is yet to be `given` the parse's probability."""
+    terms, used = space.terms, [action.mention for action in actions if action.mention]
     explained = alignment[:, list({*terms.free, *used_terms(terms, actions)})].sum(1)
-    missing, is_free = alignment[:, MISSING].copy(), np.ones(len(alignment), bool)
-    ignored = [
-        each
-        for each in linked.mentions
-        if each.is_marked and each.text.lower() not in {other.text.lower() for other in used}
-    ]
+    missing, is_free, is_counted = alignment[:, MISSING].copy(), *np.ones((2, len(alignment)), bool)
+    ignored = [each for each in linked.mentions if _is_required(each) and not _is_among(each, used)]
     for mention in ignored:
         explained[mention.start : mention.end] = alignment[mention.start, GLUE]
-    for mention in used:
-        (
-            explained[mention.start : mention.end],
-            missing[mention.start : mention.end],
-            is_free[mention.start : mention.end],
-        ) = 1, 0, False
-    # A value of several words counts once.
-    is_first = np.ones(len(alignment), bool)
-    for mention in ignored:
-        is_first[mention.start + 1 : mention.end] = False
-    logs = np.log(explained[is_first].clip(_FLOOR, 1))
+        is_counted[mention.start + 1 : mention.end] = False
+    for span in (slice(mention.start, mention.end) for mention in used):
+        explained[span], missing[span], is_free[span] = 1, 0, False
+    logs = np.log(explained[is_counted].clip(_FLOOR, 1))
 
     def support(numbers: list[int]) -> float:
         return float(np.log(0.02 + alignment[is_free][:, numbers].max(0, initial=0)).min(initial=0))
 
-    words, ops = (
-        {word.key for word, free in zip(linked.words, is_free, strict=True) if free},
-        {action.op for action in actions},
-    )
+    words, ops = {linked.words[place].key for place in is_free.nonzero()[0]}, {each.op for each in actions}
     links = [
-        action.mention.link(action.field)
-        for action in actions
-        if action.mention and action.field and action.op == Op.EQUAL
+        each.mention.link(each.field)
+        for each in actions
+        if each.mention and each.field and each.op == Op.EQUAL
     ]
-    probability = float(np.exp(log_probability).clip(_FLOOR, 1 - _FLOOR))
     evidence = Evidence(
-        log_probability,
-        float(np.log(probability / (1 - probability))),
+        0,
+        0,
         float(logs.sum()),
         float(logs.min()),
         float(np.log((1 - missing).clip(_FLOOR, 1)).sum()),
-        support([terms.of_field[action.field] for action in actions if action.field and not action.mention]),
-        support([terms.of_relation[action.step.relation] for action in actions if action.step]),
-        sum(action.step is not None for action in actions),
+        support([terms.of_field[each.field] for each in actions if each.field and not each.mention]),
+        support([terms.of_relation[each.step.relation] for each in actions if each.step]),
+        sum(each.step is not None for each in actions),
         any(link and link.match > Match.PLURAL for link in links),
         bool(ignored),
-        (bool(words & _NEGATIONS) and not ops & {Move.NOT, Op.AT_MOST, Op.AT_LEAST})
-        or (bool(words & _EXTREMES) and ops.isdisjoint((*RANKINGS, *GROUPINGS, Op.AT_MOST))),
+        any(words & cues and not ops & wanted for cues, wanted in _CUES),
     )
-    return Verdict(evidence, explained, missing)
-
-
-def is_echo(space: ActionSpace, linked: Linked, alignment: np.ndarray, query: Query) -> bool:
-    """Whether a query only gives back the node that the question names, though the question asks more."""
-    if query.head != Op.LIST or len(query.clauses) != 1:
-        return False
-    (clause,) = query.clauses
-    if (
-        clause.op != Op.EQUAL
-        or clause.of_other
-        or clause.negated
-        or not clause.field
-        or not space.ontology.attributes[clause.field].is_name
-    ):
-        return False
-    own = alignment[:, [space.terms.of_type[query.root], space.terms.of_field[clause.field]]].sum(1)
-    return linked.words[0].key in _ASKING and any(
-        word.key
-        and word.key not in STOP_WORDS
-        and own[place] < 0.5
-        and not clause.value.start <= place < clause.value.end
-        for place, word in enumerate(linked.words)
-    )
+    leaves_out = any(explained[mention.start] < 0.5 for mention in ignored)
+    return Verdict(evidence, explained, missing, leaves_out or _is_echo(space, linked, alignment, query))
 
 
 def confidence(evidence: Evidence, weights: Sequence[float]) -> float:
@@ -162,8 +109,8 @@ def confidence(evidence: Evidence, weights: Sequence[float]) -> float:
 
 
 def why_declined(linked: Linked, verdict: Verdict) -> str:
-    def around(place: int, is_bad: np.ndarray) -> str:
-        start, end = place, place + 1
+    def around(place: np.intp, is_bad: np.ndarray) -> str:
+        start, end = int(place), int(place) + 1
         while start and is_bad[start - 1]:
             start -= 1
         while end < len(is_bad) and is_bad[end]:
@@ -171,16 +118,46 @@ def why_declined(linked: Linked, verdict: Verdict) -> str:
         return linked.question[linked.words[start].start : linked.words[end - 1].end]
 
     for mention in linked.mentions:
-        if (
-            mention.is_unknown
-            and not mention.text.islower()
-            and verdict.explained[mention.start : mention.end].min() < 0.5
-        ):
+        if mention.is_unknown and _is_required(mention) and verdict.explained[mention.start] < 0.5:
             return f"The graph has no entity or value “{mention.text}”."
-    if verdict.missing.max() > 0.4:
-        words = around(int(verdict.missing.argmax()), verdict.missing > 0.4)
-        return f"The graph has no relationship, property or value for “{words}”."
-    if verdict.explained.min() < 0.4:
-        words = around(int(verdict.explained.argmin()), verdict.explained < 0.4)
+    if verdict.missing.max() > _BLAME:
+        words = around(verdict.missing.argmax(), verdict.missing > _BLAME)
+        return f"No relationship, property or value of the graph was found for “{words}”."
+    if verdict.explained.min() < _BLAME:
+        words = around(verdict.explained.argmin(), verdict.explained < _BLAME)
         return f"No query was found that accounts for “{words}”."
     return "It is not clear which query the question means. Try other words."
+
+
+def _is_required(mention: Mention) -> bool:
+    """Whether it must be a value in the query. An unknown abbreviation or title may be an ordinary word."""
+    if mention.is_marked or not mention.is_unknown:
+        return mention.is_marked
+    # A capital at the start says nothing.
+    text = (mention.text if mention.start else mention.text[0].lower() + mention.text[1:]).removesuffix("s")
+    is_abbreviation = text.isalpha() and text.isupper() and len(text) < 6
+    return not (
+        is_abbreviation
+        or mention.text.lower() in _TITLES
+        or (text.islower() and text.replace(" ", "").isalpha())
+    )
+
+
+def _is_among(mention: Mention, used: Sequence[Mention]) -> bool:
+    return any(mention.text.lower() in other.text.lower() for other in used)
+
+
+def _is_echo(space: ActionSpace, linked: Linked, alignment: np.ndarray, query: Query) -> bool:
+    """Whether a query only gives back the node that the question names, though the question asks more."""
+    if query.head != Op.LIST or len(query.clauses) != 1 or linked.words[0].key not in _ASKING:
+        return False
+    (clause,) = query.clauses
+    if clause.op != Op.EQUAL or clause.of_other or clause.negated or not clause.field:
+        return False
+    own = alignment[:, [space.terms.of_type[query.root], space.terms.of_field[clause.field]]].sum(1)
+    own[clause.value.start : clause.value.end] = 1
+    says_more = (
+        word.key and word.key not in STOP_WORDS and own[place] < 0.5
+        for place, word in enumerate(linked.words)
+    )
+    return space.ontology.attributes[clause.field].is_name and any(says_more)

@@ -93,7 +93,8 @@ class State(NamedTuple):
             allowed.add(Move.END)
         if any(frame.hop and (frame.hop.negated or frame.hop.is_alternative) for frame in self.frames):
             return allowed
-        if needs_measure:
+        # A node is not measured by itself, unless several are grouped by a value.
+        if needs_measure and (Op.BY in done or not any(clause.is_grouping for clause in clauses)):
             allowed.update(MEASURES)
         if not any(group in (*RANKINGS, *GROUPINGS, Move.HAVING) for group in done):
             allowed.update((*RANKINGS, Op.MOST, Op.FEWEST, Move.HAVING))

@@ -235,8 +235,8 @@ _RULES: list[tuple[re.Pattern[str], Callable[[re.Match[str], datetime.date], Lit
             r"(?:(?<!\S)[-\u2212])?(?P<money>[$€£¥] ?)?"
             r"(?P<digits>(?:\d{1,3}(?:,\d{3})+|\d{1,30})(?:\.\d+)?|\.\d+)"
             r"(?: ?(?P<scale>k|bn|hundred|thousand|grand|[mb]illion|(?(money)m|(?-i:M)))\b)?",
-            r"(?<![\w.])(?<![^\W\d]-)",
-            r"(?!\d|\.\d|[^\W\d]+\d)",
+            r"(?<![\w.])(?<![^\W\d]-)(?<!\d/)",
+            r"(?!\d|[./]\d|[^\W\d]+\d)",
         ),
         _number,
     ),

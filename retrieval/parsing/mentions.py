@@ -18,7 +18,10 @@ from retrieval.parsing.values import MAX_CATEGORY_WORDS, Link, Match, ValueIndex
 
 _MAX_SPAN = 24
 _TOKEN = regex.compile(
-    r"['\u2019]s\b|[\p{Han}\p{Hiragana}\p{Katakana}]|[\p{L}\p{M}\p{N}]+(?:['\u2019](?!s\b)\p{L}+)*(?:\+\+|#)?|\S",
+    r"['\u2019]s\b|[\p{Han}\p{Hiragana}\p{Katakana}]"
+    # The digits of 30kg.
+    r"|\d+(?=(?!(?:st|nd|rd|th|s)\b)(?-i:[a-z]{1,3}|[KMGT]B)\b)"
+    r"|[\p{L}\p{M}\p{N}]+(?:['\u2019](?!s\b)\p{L}+)*(?:\+\+|#)?|\S",
     regex.I,
 )
 _QUOTED = regex.compile(

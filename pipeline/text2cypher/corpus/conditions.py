@@ -157,8 +157,11 @@ class Conditions:
         is_opposite = negated and bool(of.no) and speaker.chance(0.6)
         word = speaker.tagged(speaker.pick(of.no if is_opposite else of.yes or [name_words(key.key)]), key)
         if negated and not is_opposite:
-            return Modifier(clauses, [f"is not {word}"], before=[f"non-{word}"])
+            return Modifier(clauses, [f"is not {word}"], before=[f"non-{word}", self._undone(key, of)])
         return Modifier(clauses, [f"is {word}"], before=[word, word])
+
+    def _undone(self, key: Field, of: Property) -> str:
+        return self._speaker.tagged(f"un{self._speaker.pick(of.yes or [name_words(key.key)])}", key)
 
     def _ordered(self, key: Field, of: Property) -> Modifier:
         speaker, noun = self._speaker, self.noun(key)
@@ -225,6 +228,7 @@ class Conditions:
             found.after += [f"{speaker.tagged(speaker.any('named|named|called'), key)} {value}"] * 2
         else:
             found.before.append(speaker.pick([value, f"{noun} {value}"]))
-        if of.use == "noun" and len(clauses) == 1 and value[-1].isalpha():
+        is_noun = of.use == "noun" or (of.kind == "category" and speaker.chance(0.12))
+        if is_noun and len(clauses) == 1 and value[-1].isalpha():
             found.heads += [(value, f"{value}s" if value[-1] != "s" else value)] * 3
         return found

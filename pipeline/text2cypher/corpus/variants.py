@@ -68,7 +68,7 @@ class Variant:
             key for key in values if key in domain.properties and domain.properties[key].kind == "category"
         ]
         self._promoted = [
-            key for key in categories if not key.on_relation and self._chance(0.8 if self._is_bare else 0.08)
+            key for key in categories if not key.on_relation and self._chance(0.8 if self._is_bare else 0.15)
         ]
         ontology = self._with_promoted(ontology)
         index = ValueIndex(
@@ -116,13 +116,13 @@ class Variant:
         domain = self._domain
         absent = {label(name) for name in list(domain.labels)[1:] if self._chance(0.015)}
         for name, each in domain.relationships.items():
-            if self._chance(0.03) or absent & {label(each.source), label(each.target)}:
+            if self._chance(0.035) or absent & {label(each.source), label(each.target)}:
                 absent.add(relationship(name))
         for key in domain.ontology.attributes:
             is_essential = (
                 key.key == PERIOD or domain.properties[key].kind == "name" or domain.properties[key].bound
             )
-            if key._replace(key="") in absent or (not is_essential and self._chance(0.04)):
+            if key._replace(key="") in absent or (not is_essential and self._chance(0.05)):
                 absent.add(key)
         return absent
 
@@ -224,7 +224,7 @@ class Variant:
             elif of.kind in ("year", "date"):
                 values[key] = [self._random.randint(1900, 2000), *self._random.sample(range(1980, 2026), 25)]
             else:
-                lost = {value for value in of.values if of.kind != "prose" and self._chance(0.025)}
+                lost = {value for value in of.values if of.kind != "prose" and self._chance(0.04)}
                 self._absent_values |= {value.lower() for value in lost}
                 values[key] = [value for value in of.values if value not in lost]
         texts = [
