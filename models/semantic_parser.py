@@ -28,6 +28,8 @@ class QuestionBatch(NamedTuple):
     flags: Tensor
     # [batch, words, terms, features]: how alike a word and a term are, to a frozen encoder and by spelling.
     likeness: Tensor
+    # [batch, words, terms]: 1 where a word is in a term's name or gloss.
+    is_spelt: Tensor
     # [batch, words, terms]: the terms of the attributes in which a word was found as a value.
     links: Tensor
     # [batch, mentions, words]: the share of each word in a mention. Mention 0 is empty.
@@ -48,6 +50,7 @@ class Memory(NamedTuple):
     term_keys: Tensor
     # [batch, words, terms]: the log-probability that a word stands for a term.
     alignment: Tensor
+    is_spelt: Tensor
     # [batch, terms, width]: the words that stand for each term.
     said: Tensor
     # [batch, mentions, width], and [batch, mentions, words].
@@ -228,7 +231,10 @@ class SemanticParser(nn.Module):
         x = x + self._drop(attention(normed, attention.key_value(normed), ~mask[:, None, None]))
         x = self.memory_norm(x + self._drop(feed_forward(x)))
 
-        in_mention, kept = (batch.mentions > 0).float(), shares * mask[..., None]
+        in_mention, kept = (
+            (batch.mentions > 0).float(),
+            torch.maximum(shares, batch.is_spelt / 2) * mask[..., None],
+        )
         targets = torch.cat([kept, kept @ nearby, in_mention.mT], -1).float()
         return Memory(
             x,
@@ -237,6 +243,7 @@ class SemanticParser(nn.Module):
             terms,
             self.term_keys(terms),
             alignment,
+            batch.is_spelt,
             (shares / shares.sum(1, keepdim=True).clamp(min=0.5)).mT @ x,
             batch.mentions @ x,
             in_mention,
@@ -281,7 +288,10 @@ class SemanticParser(nn.Module):
     def _left(self, memory: Memory, history: Tensor) -> Tensor:
         """A word is left to explain as far as its term or its mention is one that no action has used."""
         uses = F.one_hot(history[..., :2], len(memory.terms)).sum(2).cumsum(1)
-        unused = (uses[..., 2:] == 0).float() @ memory.targets[..., 2 : len(memory.terms)].mT
+        is_unused = (uses[..., 2:] == 0).float()
+        unused = is_unused @ (memory.alignment[..., 2:].exp() * memory.mask[..., None]).mT
+        # Where several terms have a word in their names, any of them explains it.
+        unused = unused * (1 - 0.8 * ((1 - is_unused) @ memory.is_spelt[..., 2:].mT).clamp(max=1))
         taken = F.one_hot(history[..., 3], memory.in_mention.shape[1]).cumsum(1).float() @ memory.in_mention
         return torch.maximum(unused.float(), memory.is_marked[:, None]) * (1 - taken.clamp(max=1))
 

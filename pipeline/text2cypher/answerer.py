@@ -25,7 +25,9 @@ from retrieval.parsing.reading import to_english
 from retrieval.parsing.values import Match
 
 MAX_CHARACTERS = 1000
-MIN_CONFIDENCE = 0.2
+MIN_CONFIDENCE = 0.1
+# It declines if some word is this likely to mean what the graph lacks.
+MAX_MISSING = 0.65
 _MIN_ALTERNATIVE = 0.05
 _MAX_ALTERNATIVES = 3
 # The most of its time that is spent in reading a busy database again, unless a question needs that.
@@ -90,7 +92,8 @@ class Answerer(Closeable):
             return Reply(asked.text, declined="No query was found for this question.")
         twins, reason = twins_of(candidates[0], candidates), why_declined(linked, candidates[0].verdict)
         try:
-            if sum(each.confidence for each in twins) >= MIN_CONFIDENCE:
+            is_covered = candidates[0].verdict.missing.max() < MAX_MISSING
+            if is_covered and sum(each.confidence for each in twins) >= MIN_CONFIDENCE:
                 best, rows = decide(self.view, twins)
                 if best.confidence >= MIN_CONFIDENCE:
                     query = best.parse.query

@@ -11,7 +11,7 @@ import torch
 from tokenizers import Tokenizer
 
 from models.semantic_parser import Packed, QuestionBatch
-from retrieval.names.words import FUNCTION_WORDS, lemma, lower_words
+from retrieval.names.words import FUNCTION_WORDS, STOP_WORDS, lemma, lower_words
 from retrieval.parsing.mentions import Linked, Mention
 from retrieval.parsing.terms import Terms
 from retrieval.parsing.values import Embed, Match
@@ -19,7 +19,7 @@ from retrieval.parsing.values import Embed, Match
 MAX_WORDS = 80
 FEATURES = 9
 # The features that say whether a word is in a term's name, and in its gloss.
-SAME_LEMMA = [2, 6]
+_SAME_LEMMA = [2, 6]
 _ROW = 48
 _MAX_WORD_TOKENS = 6
 
@@ -178,9 +178,24 @@ class Encoder:
                     for term in (terms.of_field[link.field], terms.of_owner(link.field)):
                         links[row, places, term] += 1 / len(best)
         likeness = lexicon.likeness([word or "x" for word in words])
-        likeness[0], is_marked = 0, np.isin(flags, list(_STAND_INS)).astype(np.float32)
+        likeness[0] = 0
+        is_spelt, is_marked = (
+            likeness[..., _SAME_LEMMA].max(-1) * [[word not in STOP_WORDS] for word in words],
+            np.isin(flags, list(_STAND_INS)).astype(np.float32),
+        )
         return segments, QuestionBatch(
-            *map(torch.from_numpy, (groups, flags, likeness[kinds], links, mentions, is_marked))
+            *map(
+                torch.from_numpy,
+                (
+                    groups,
+                    flags,
+                    likeness[kinds],
+                    is_spelt[kinds].astype(np.float32),
+                    links,
+                    mentions,
+                    is_marked,
+                ),
+            )
         )
 
 

@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from models.semantic_parser import Packed, QuestionBatch
 from pipeline.text2cypher.examples import Example
-from pipeline.text2cypher.inputs import SAME_LEMMA, Lexicon, pack
+from pipeline.text2cypher.inputs import Lexicon, pack
 from pipeline.text2cypher.parser import OpenChoices, Parser
 from retrieval.names.words import STOP_WORDS
 from retrieval.parsing.choices import ActionSpace, Column
@@ -72,7 +72,7 @@ def losses(parser: Parser, batch: TrainingBatch) -> tuple[Tensor, Tensor]:
     scores = parser.log_probabilities(memory, model.states(memory, batch.history), batch.choices)
     aligned = memory.alignment.masked_fill(~batch.allowed, -torch.inf).logsumexp(-1).sum()
     # Had the schema lacked a word's own terms, the word should be missing, and not go to the next best one.
-    own = batch.allowed | (batch.questions.likeness[..., SAME_LEMMA] > 0).any(-1)
+    own = batch.allowed | (batch.questions.is_spelt > 0)
     own[..., MISSING] = False
     others = memory.alignment.masked_fill(own, -torch.inf).logsumexp(-1)
     absent = (memory.alignment[..., MISSING] - others)[batch.is_content].sum()

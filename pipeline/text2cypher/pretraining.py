@@ -37,7 +37,10 @@ def calibrate_on_held_out(parser: Parser) -> float:
         for example in variant.examples():
             candidates = rank(parser, schema, example.linked)
             outcomes = [(each.verdict.evidence, each.parse.query == example.query) for each in candidates]
-            seen += [pair for pair, each in zip(outcomes, candidates, strict=True) if each.confidence]
+            # Users ask what a graph cannot answer more often than the corpus does.
+            seen += (1 if example.query else 2) * [
+                pair for pair, each in zip(outcomes, candidates, strict=True) if each.confidence
+            ]
             firsts += [bool(outcomes) and outcomes[0][1]] if example.query else []
     parser.config["calibration"] = calibrate(seen, UNCALIBRATED)
     return fmean(firsts)

@@ -25,8 +25,8 @@ class Candidate(NamedTuple):
 
 def rank(parser: Parser, schema: Prepared, linked: Linked) -> list[Candidate]:
     """The most likely first. Their confidences add up to 1 at most."""
-    found, by_word = search(parser, schema, linked)
-    verdicts = [judge(schema.space, linked, by_word, each.query, each.actions) for each in found]
+    found, alignment = search(parser, schema, linked)
+    verdicts = [judge(schema.space, linked, alignment, each.query, each.actions) for each in found]
     lost = sum(
         math.exp(parse.log_probability)
         for parse, each in zip(found, verdicts, strict=True)

@@ -11,6 +11,7 @@ from models.semantic_parser import Memory, States
 from pipeline.text2cypher.inputs import pack, tokens_of
 from pipeline.text2cypher.parser import OpenChoices, Parser, Prepared
 from retrieval.parsing.choices import Choices, Column, QuestionSpace
+from retrieval.parsing.confidence import Alignment
 from retrieval.parsing.derivation import MAX_ACTIONS, Action, State, in_order, without_name
 from retrieval.parsing.mentions import Linked
 from retrieval.parsing.query import Query
@@ -37,16 +38,19 @@ class _Hypothesis(NamedTuple):
 @torch.inference_mode()
 def search(
     parser: Parser, schema: Prepared, linked: Linked, beams: int = 6, margin: float = 5.0
-) -> tuple[list[Parse], np.ndarray]:
-    """The parses, likeliest first, and the probability that each word stands for each term.
+) -> tuple[list[Parse], Alignment]:
+    """The parses, likeliest first, and what each word stands for.
 
     Spellings of one query are merged. A hypothesis that is `margin` below the best is given up.
     """
     model, lexicon, tokens = parser.model, schema.lexicon, tokens_of(linked)
     segments, batch = parser.encoder.questions(lexicon, [(linked, tokens)])
     memory = model.remember(model.read(pack(segments)), schema.terms, lexicon.roles, lexicon.nearby, batch)
-    alignment = np.repeat(memory.alignment[0].exp().numpy(), [token.end - token.start for token in tokens], 0)
-    space = QuestionSpace(schema.space, linked, alignment.max(0) > _MIN_SAID)
+    sizes = [token.end - token.start for token in tokens]
+    alignment = Alignment(
+        *(np.repeat(each[0].numpy(), sizes, 0) for each in (memory.alignment.exp(), batch.is_spelt))
+    )
+    space = QuestionSpace(schema.space, linked, alignment.shares.max(0) > _MIN_SAID)
     beam, best = [_Hypothesis(State(), 0.0, np.zeros((1, len(Column)), np.int64))], -math.inf
     found: dict[Query, Parse] = {}
     past = None

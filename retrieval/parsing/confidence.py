@@ -29,6 +29,12 @@ _CUES = (
 )
 
 
+class Alignment(NamedTuple):
+    # [words, terms]: the probability that a word stands for a term, and 1 where it is in the term's name.
+    shares: np.ndarray
+    is_spelt: np.ndarray
+
+
 class Evidence(NamedTuple):
     """The inputs of the logistic model that gives a parse its confidence."""
 
@@ -38,6 +44,7 @@ class Evidence(NamedTuple):
     explained: float
     least_explained: float
     not_missing: float
+    most_missing: float
     # How far some word stands for each relation, and for each attribute that no value points to.
     attribute_support: float
     relation_support: float
@@ -63,11 +70,12 @@ class Verdict(NamedTuple):
 
 
 def judge(
-    space: ActionSpace, linked: Linked, alignment: np.ndarray, query: Query, actions: Sequence[Action]
+    space: ActionSpace, linked: Linked, aligned: Alignment, query: Query, actions: Sequence[Action]
 ) -> Verdict:
-    """`alignment` is [words, terms]. The evidence is yet to be `given` the parse's probability."""
+    """The evidence is yet to be `given` the parse's probability."""
     terms, used = space.terms, [action.mention for action in actions if action.mention]
-    explained = alignment[:, list({*terms.free, *used_terms(terms, actions)})].sum(1)
+    alignment, own = aligned.shares, list({*terms.free, *used_terms(terms, actions)})
+    explained = np.maximum(alignment[:, own].sum(1), 0.8 * aligned.is_spelt[:, own].max(1))
     missing, is_free, is_counted = alignment[:, MISSING].copy(), *np.ones((2, len(alignment)), bool)
     ignored = [each for each in linked.mentions if _is_required(each) and not _is_among(each, used)]
     for mention in ignored:
@@ -92,6 +100,7 @@ def judge(
         float(logs.sum()),
         float(logs.min()),
         float(np.log((1 - missing).clip(_FLOOR, 1)).sum()),
+        float(missing.max()),
         support([terms.of_field[each.field] for each in actions if each.field and not each.mention]),
         support([terms.of_relation[each.step.relation] for each in actions if each.step]),
         sum(each.step is not None for each in actions),

@@ -132,6 +132,11 @@ class MentionLinker:
             ]
         if not any(text.is_name_like[start:end]) and STOP_WORDS.issuperset(words):
             return [link for link in links if link.match == Match.VERBATIM and not spelling.islower()]
+        if any(link.match == Match.VERBATIM for link in links) and spelling[0].isupper():
+            # "Phillip" is not the singular of Phillips.
+            links = [
+                link for link in links if link.match != Match.PLURAL or len(link.values[0]) < len(spelling)
+            ]
         is_ordinary = text.is_ordinary[start] or text.is_ordinary[end - 1]
         if not is_ordinary and not (len(words) == 1 and words[0].isdigit()):
             linked = {link.field for link in links}
@@ -217,6 +222,12 @@ class _Text:
         is_marked = any(not self.is_ordinary[place] for place in named) or (
             is_exact and bool(named) and (end - start > 1 or self.words[start].key in STOP_WORDS)
         )
+        # Nor is a long phrase a value by chance.
+        is_long = (
+            end - start > 2
+            and sum(bool(self.words[at].key) and not self.is_ordinary[at] for at in range(start, end)) > 2
+        )
+        is_marked |= is_long and any(link.match < Match.PART for link in links)
         return Mention(start, end, text, tuple(links), literal, is_marked)
 
     def topics(self, topics: Sequence[Link]) -> Iterator[Mention]:

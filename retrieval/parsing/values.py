@@ -143,7 +143,8 @@ class ValueIndex:
         if len(words) == 1 and names and self._embed and _DERIVED.search(gist):
             vectors = self._embed([gist, *names]).astype(np.float32)
             cosines = vectors[1:] @ vectors[0]
-            gist = names[cosines.argmax()] if cosines.max() >= _MIN_COSINE else ""
+            best = names[cosines.argmax()]
+            gist = best if cosines.max() >= _MIN_COSINE and len(best) < len(gist) + 3 else ""
         return self._links([(entry, Match.DERIVED) for entry in self._categories.get(gist, ()) if gist])
 
     @functools.cached_property

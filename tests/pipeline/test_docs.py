@@ -55,6 +55,12 @@ def test_asking(cli):
     assert compared.count("runs/alone") == 2
 
 
+def test_asking_any_graph(cli):
+    (most, covers), names = run_page("text2cypher.md", cli)
+    assert "Answer: Mill Lane" in most and "Answer: 40" in covers
+    assert names["reply"].answer == ["3"]
+
+
 def test_queries(cli):
     (rows, table, found), _ = run_page("neo4j.md", cli)
     assert len(rows.splitlines()) == 5

@@ -128,6 +128,12 @@ class Grammar:
 
     def _count(self, name: str, hops: int) -> Said:
         speaker, modifiers = self._speaker, self._phrases.modifiers(name, hops)
+        if modifiers and speaker.chance(0.05):
+            head = f"{self._phrases.noun(name, False)} count"
+            text = self._phrases.described(
+                name, [Modifier([], heads=[(head, head)]), *modifiers], False, "the"
+            )
+            return self._wanted("", text, False), Op.COUNT, clauses_of(modifiers)
         if modifiers and speaker.chance(0.7):
             return self._asked(name, modifiers, "how many"), Op.COUNT, clauses_of(modifiers)
         text, shown = self._phrases.described(name, modifiers, True, ""), []

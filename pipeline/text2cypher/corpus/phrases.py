@@ -402,7 +402,7 @@ class Phrases:
             in self._domain.ontology.steps[route.steps[0].target]
         ):
             # Hops within one label are the hardest to keep apart.
-            weight *= 1.8
+            weight *= 2.5
         if came_by and route.steps[0][:2] == (
             came_by.steps[-1].relation,
             came_by.steps[-1].direction.reverse,

@@ -253,6 +253,10 @@ class Variant:
                     values[keys[0]].append(
                         clause.value if clause.op == Op.EQUAL or clause.of_other else f"{clause.value} etc"
                     )
+        # A property may only repeat what its owner is called, as `kind: "ORDER"` does.
+        for key in texts:
+            if self._domain.properties[key].kind == "category" and self._chance(0.05):
+                values[key].append(self._random.choice(ontology.words()).upper())
         # A large graph has names that are made of a question's ordinary words.
         for _ in range(
             self._random.choice([0, 0, 0, 3, 10, 40, *[150] * 3 * self._is_bare]) * self._vary * bool(texts)
