@@ -65,6 +65,16 @@ def ingest(**options):
 
 
 @main.command()
+@dataset_option("zograscope")
+@click.option("--graph", help="Instead of the set's own.")
+def text2cypher(**options):
+    """The first answer on a graph, and later ones."""
+    from benchmarks.text2cypher_speed import time_text2cypher
+
+    time_text2cypher(**options)
+
+
+@main.command()
 @dataset_option("obqa")
 @click.option("--graph", help="Instead of the set's own.")
 @click.option("--copies/--no-copies", default=True)

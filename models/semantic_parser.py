@@ -118,7 +118,7 @@ class SemanticParser(nn.Module):
         flags: int,
         features: int,
         roles: int,
-        width: int = 192,
+        width: int,
         layers: int = 3,
         heads: int = 4,
         frozen_layers: int = 2,

@@ -43,7 +43,8 @@ _SORTED = {
     "call_duration": _NUMBER,
     "call_time": ValueKind(Kind.TIME, ISO),
 }
-_RANKING = re.compile(r"RETURN (\S+)\s+ORDER BY (\w+\.(\w+)) (ASC|DESC)\s+LIMIT 1")
+_FIRST_NAME = re.compile(r"\b(x\d+)\.name\b")
+_RANKING = re.compile(r"RETURN (.+?)\s+ORDER BY (\w+\.(\w+)) (ASC|DESC)\s+LIMIT 1")
 
 
 def load() -> QuestionSet:
@@ -56,8 +57,8 @@ def _read(path: Path, iid: set[str] | None = None) -> list[Question]:
     questions: list[Question] = []
     with path.open(encoding="utf-8", newline="") as file:
         for row in csv.DictReader(file):
-            # Our `name` is the full name.
-            cypher = re.sub(r"\b(x\d+)\.name\b", r"\1.source_name", row["mr"])
+            # Once ingested, `name` is the full name.
+            cypher = _FIRST_NAME.sub(r"\1.source_name", row["mr"])
             ranking = _RANKING.search(cypher)
             # Nearly nobody in the graph has an age, so a ranking by age has no answer.
             if ranking and ranking[3] not in _SORTED:
@@ -69,7 +70,9 @@ def _read(path: Path, iid: set[str] | None = None) -> list[Question]:
                     row["nl"].strip(),
                     tags=tags,
                     cypher=cypher,
-                    answer_cypher=_RANKING.sub(_truly_ranked, cypher),
+                    answer_cypher=_RANKING.sub(
+                        _truly_ranked, _FIRST_NAME.sub(r"coalesce(\1.source_name, \1.name)", row["mr"])
+                    ),
                 )
             )
     return questions

@@ -16,6 +16,7 @@ from pipeline.datasets import source_of
 from pipeline.datasets.questions import Question, QuestionSet, full_digest
 from pipeline.datasets.splits import Splits
 from pipeline.errors import PipelineError
+from pipeline.graphs import state_of
 from pipeline.graphs.builtin import available_graph
 from pipeline.recipes import resolve
 from pipeline.recipes.schema import Recipe
@@ -28,7 +29,6 @@ from pipeline.storage.provenance import code_of
 from pipeline.text2cypher import PRETRAINED
 from pipeline.text2cypher.glossary import Glossary, read_glossary
 from pipeline.text2cypher.reply import Reply
-from pipeline.text2cypher.view import state_of
 
 if TYPE_CHECKING:
     from pipeline.text2cypher.answerer import Answerer

@@ -11,6 +11,7 @@ from cypher.errors import LimitError
 from cypher.graph import Graph
 from pipeline.datasets.questions import Question
 from pipeline.errors import PipelineError
+from pipeline.graphs import state_of
 from pipeline.text2cypher import PRETRAINED
 from pipeline.text2cypher.ambiguity import decide, namesakes, respellings, twins_of
 from pipeline.text2cypher.glossary import Glossary
@@ -18,7 +19,7 @@ from pipeline.text2cypher.inputs import MAX_WORDS, tokens_of
 from pipeline.text2cypher.parser import Parser
 from pipeline.text2cypher.ranking import Candidate, rank
 from pipeline.text2cypher.reply import Reading, Reply
-from pipeline.text2cypher.view import QUERY_SECONDS, View, state_of
+from pipeline.text2cypher.view import QUERY_SECONDS, View
 from retrieval.parsing.confidence import why_declined
 from retrieval.parsing.mentions import Linked
 from retrieval.parsing.reading import to_english

@@ -51,6 +51,8 @@ def collate(parser: Parser, space: ActionSpace, examples: Sequence[Example]) -> 
         [token.text.isalpha() and token.text not in STOP_WORDS for token in each.tokens] for each in examples
     ]
     is_content = pad_sequence(list(map(torch.tensor, is_word)), True) & (questions.is_marked == 0)
+    # A noun for a type that has no name is never known to be missing.
+    is_content &= ~allowed[..., space.terms.free[1:]].any(-1)
     return TrainingBatch(
         pack(segments),
         questions,

@@ -58,9 +58,9 @@ class OpenChoices(NamedTuple):
 
 
 class Parser:
-    def __init__(self, encoder: str) -> None:
+    def __init__(self, encoder: str, width: int = 192) -> None:
         """A parser that has not been trained, on a pretrained BERT-style encoder."""
-        self.config: dict[str, Any] = {"format": MODEL_FORMAT, "encoder": encoder}
+        self.config: dict[str, Any] = {"format": MODEL_FORMAT, "encoder": encoder, "width": width}
         self.embed = Embedder(encoder, torch.device("cpu"), prompts=False)
         with loading(encoder):
             settings: dict[str, Any] = NO_CODE_OR_KERNELS | {
@@ -74,7 +74,7 @@ class Parser:
             tokenizer = Tokenizer.from_str(AutoTokenizer.from_pretrained(encoder).backend_tokenizer.to_str())
         tokenizer.no_padding()
         self.encoder = Encoder(tokenizer)
-        self.model = SemanticParser(network, CATEGORIES, len(Flag), FEATURES, len(Role)).eval()
+        self.model = SemanticParser(network, CATEGORIES, len(Flag), FEATURES, len(Role), width).eval()
         self._pretrained = {
             name: each.detach().clone() for name, each in self._trained() if name.startswith("encoder.")
         }
@@ -84,7 +84,10 @@ class Parser:
         config = json.loads((folder / "config.json").read_bytes())
         if config.get("format", MODEL_FORMAT) > MODEL_FORMAT:
             raise PipelineError(f"A newer release stored {folder}. Upgrade the pipeline to open it.")
-        parser, stored = cls(config["encoder"]), load_file(folder / "model.safetensors")
+        parser, stored = (
+            cls(config["encoder"], config.get("width", 192)),
+            load_file(folder / "model.safetensors"),
+        )
         parser.config |= config
         for name, weights in parser._trained():
             value = stored[name].float() * stored.get(f"{name}.scale", 1)

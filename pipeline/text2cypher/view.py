@@ -17,6 +17,7 @@ from cypher.graph import Graph
 from cypher.managed import ManagedGraph
 from pipeline.datasets.questions import Question
 from pipeline.errors import PipelineError
+from pipeline.graphs import state_of
 from pipeline.storage import cache
 from pipeline.text2cypher.glossary import Glossary, with_glossary
 from pipeline.text2cypher.survey import Survey, survey
@@ -42,14 +43,6 @@ class Rows(NamedTuple):
     ids: list[Any]
     # Whether nothing matched.
     is_empty: bool
-
-
-def state_of(graph: Graph, connection: Connection) -> str:
-    """A token that moves with every write, whether or not the pipeline loaded the graph."""
-    if isinstance(graph, ManagedGraph):
-        return graph.fingerprint()
-    connection.read("external_info")
-    return connection.bookmark()
 
 
 class View:

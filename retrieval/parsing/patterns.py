@@ -99,6 +99,7 @@ class Patterns:
         order = list(_outwards(start, None, bound))
         skipped = bound | ({apart} if apart else set())
         tests = [test for node, _ in order[is_bound:] for test in self._tests(node, skipped, root)]
+        tests += self._is_of_type(start) if start is root and not is_bound else []
         lines, known = [], {*self.others.values(), *([start.variable] if is_bound else [])}
         for place, (node, before) in enumerate(order):
             if is_bound and not place:
@@ -169,6 +170,31 @@ class Patterns:
             own_id = id_of(variable, self._ontology.types[node.type])
             text += f" AND {own_id} = {literal(self._pinned[clause.value])}"
         return Test(text, frozenset((variable,)))
+
+    def _is_of_type(self, node: Node) -> list[Test]:
+        """An induced type has no label. Its nodes are those that have one of its relations."""
+        ontology, variable = self._ontology, node.variable
+        is_named = any(
+            each.op == Op.EQUAL
+            and each.field
+            and ontology.attributes[each.field].is_name
+            and not (each.negated or each.of_other)
+            for each in node.clauses
+        )
+        if ontology.types[node.type].words or (
+            is_named and not any(each.is_alternative for each in node.clauses)
+        ):
+            return []
+        ends = [step[:2] for step in ontology.steps[node.type]]
+        ends += [
+            (each.field.key, Direction.OUT) for each in ontology.attributes_of(node.type) if each.is_relation
+        ]
+        texts = [
+            f"EXISTS {{ ({variable}){_ARROWS[way].format(':' + '|'.join(names))}() }}"
+            for way in (Direction.OUT, Direction.IN)
+            if (names := [identifier(name) for name, direction in ends if direction == way])
+        ]
+        return [Test(f"({' OR '.join(texts)})", frozenset((variable,)))]
 
     def _rarest(self, root: Node, apart: Node | None) -> Node:
         """The node of which the fewest are likely to fit, among those that every answer needs."""

@@ -31,10 +31,9 @@ _EXTREMES = {
     Op.MOST: ("highest",) * 2,
     Op.FEWEST: ("lowest",) * 2,
 }
-_NEEDS_IS = re.compile(
-    r"(?!is |was |has )((in|on|at|of|for|from|to|near|under|within)\b.*|.* (of|by)"
-    r"|(located|based|related|assigned|involved|\w+ing|born|made|held) .*)"
-)
+_PREPOSITION = "(in|on|at|of|for|from|to|by|with|near|under|within|during)"
+_FINITE = re.compile(r"(\w+[^s]s|is|had|can|may|won|wrote|took|ran|led|sent|bought)\b")
+_PAST = re.compile(rf"(\w+ed|made|sold|paid)\b(?! {_PREPOSITION}\b)")
 
 
 def to_english(query: Query, ontology: Ontology) -> str:
@@ -181,15 +180,10 @@ def _days(days: Days) -> str:
 
 
 def _verb(words: str) -> str:
-    if _NEEDS_IS.fullmatch(words):
-        return f"is {words}"
-    return (
-        words
-        if re.match(
-            r"\w+[^s](s|ed)\b|(is|can|may|won|wrote|made|sent|bought|sold|led|took|ran|paid)\b", words
-        )
-        else f"has as {words}"
-    )
+    """A relation's name as a verb phrase: "works at", "is part of", "has as manager"."""
+    if (_FINITE.match(words) and not words.endswith(" of")) or words.startswith("is ") or _PAST.match(words):
+        return words
+    return f"is {words}" if re.search(rf"\b{_PREPOSITION}\b", words) else f"has as {words}"
 
 
 def _a(noun: str) -> str:

@@ -16,7 +16,8 @@ from pipeline.text2cypher.view import View
 from retrieval.parsing.choices import QuestionSpace
 from retrieval.parsing.derivation import Move, State
 from retrieval.parsing.from_cypher import from_cypher, with_mentions
-from retrieval.parsing.query import MEASURES, Op, walk
+from retrieval.parsing.ontology import Field
+from retrieval.parsing.query import MEASURES, Clause, Op, Query, walk
 from retrieval.parsing.reading import to_english
 from tests.text2cypher.reference import Reference
 
@@ -211,6 +212,21 @@ def test_simple_cypher_is_read_back(crew, cypher, query):
     found = from_cypher(cypher, crew.ontology)
     assert found == (query and read_query(query, crew.ontology, set()))
     assert not found or with_mentions(found, crew.ontology, crew.link("the Dales after 1989"))
+
+
+def test_an_induced_type_has_only_its_own_nodes(foreign):
+    view = view_of(
+        foreign(
+            "CREATE (:Node {name: 'Emma'})-[:by]->(:Node {name: 'Austen'}),"
+            "(d:Node {name: 'Dune'})-[:by]->(:Node {name: 'Herbert'}),"
+            "(d)-[:year]->(:Node {name: '1965'})"
+        )
+    )
+    book = view.ontology.relations["by"].joins[0][0]
+    assert view.run(Query(Op.COUNT, book)).answer == ["2"]
+    assert view.run(Query(Op.LIST, book, (Clause(Op.HAS, Field(book, "year"), negated=True),))).answer == [
+        "Emma"
+    ]
 
 
 @pytest.fixture(scope="module")

@@ -334,7 +334,7 @@ class Variant:
                 for name in used
                 if stem in map(lemma, relations[name].words.split())
             ]
-            terms = named or terms
+            terms = named or terms + self.space.terms.free[1:] * self._chance(0.6)
         return terms + [GLUE] * (word.key in STOP_WORDS or word.key in ("named", "called"))
 
     def _is_missing(self, tag: Tag, question: str) -> bool:
