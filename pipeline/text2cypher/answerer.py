@@ -28,7 +28,7 @@ from retrieval.parsing.values import Match
 MAX_CHARACTERS = 1000
 MIN_CONFIDENCE = 0.1
 # It declines if some word is this likely to mean what the graph lacks.
-MAX_MISSING = 0.65
+MAX_MISSING = 0.7
 _MIN_ALTERNATIVE = 0.05
 _MAX_ALTERNATIVES = 3
 # The most of its time that is spent in reading a busy database again, unless a question needs that.

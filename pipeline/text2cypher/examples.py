@@ -8,9 +8,10 @@ import numpy as np
 from pipeline.text2cypher.inputs import MAX_WORDS, Token, tokens_of
 from retrieval.parsing.choices import ActionSpace, QuestionSpace, used_terms
 from retrieval.parsing.derivation import MAX_ACTIONS, State, actions_of, in_order, without_name
-from retrieval.parsing.mentions import Linked, Word
+from retrieval.parsing.mentions import Linked
 from retrieval.parsing.query import Query
 from retrieval.parsing.terms import GLUE
+from retrieval.parsing.text import Word
 
 
 class Example(NamedTuple):

@@ -24,7 +24,8 @@ from pipeline.text2cypher.survey import Survey, survey
 from retrieval.names.words import lower_words
 from retrieval.parsing.choices import ActionSpace
 from retrieval.parsing.compiler import to_cypher
-from retrieval.parsing.mentions import Linked, Mention, MentionLinker
+from retrieval.parsing.linker import MentionLinker
+from retrieval.parsing.mentions import Linked, Mention
 from retrieval.parsing.ontology import Field
 from retrieval.parsing.query import Op, Query
 from retrieval.parsing.values import Embed, Link, ValueIndex

@@ -1,6 +1,6 @@
 """How likely a parse is to be right, and what is wrong with one that is not likely."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -83,6 +83,8 @@ def judge(
         is_counted[mention.start + 1 : mention.end] = False
     for span in (slice(mention.start, mention.end) for mention in used):
         explained[span], missing[span], is_free[span] = 1, 0, False
+    for place in _appositions(space, linked, actions):
+        explained[place], missing[place] = 1, 0
     logs = np.log(explained[is_counted].clip(_FLOOR, 1))
 
     def support(numbers: list[int]) -> float:
@@ -138,6 +140,19 @@ def why_declined(linked: Linked, verdict: Verdict) -> str:
     return "It is not clear which query the question means. Try other words."
 
 
+def _appositions(space: ActionSpace, linked: Linked, actions: Sequence[Action]) -> Iterator[int]:
+    """The place of "ship" in "the ship Argo", where the graph has no word for what Argo is."""
+    for action in actions:
+        if action.mention and action.field and not action.field.on_relation and action.mention.start > 1:
+            is_unnamed = not space.ontology.types[action.field.owner].words
+            if (
+                is_unnamed
+                and action.mention.is_marked
+                and linked.words[action.mention.start - 2].key == "the"
+            ):
+                yield action.mention.start - 1
+
+
 def _is_required(mention: Mention) -> bool:
     """Whether it must be a value in the query. An unknown abbreviation or title may be an ordinary word."""
     if mention.is_marked or not mention.is_unknown:
@@ -161,7 +176,9 @@ def _is_echo(space: ActionSpace, linked: Linked, alignment: np.ndarray, query: Q
     if query.head != Op.LIST or len(query.clauses) != 1 or linked.words[0].key not in _ASKING:
         return False
     (clause,) = query.clauses
-    if clause.op != Op.EQUAL or clause.of_other or clause.negated or not clause.field:
+    if not (clause.field and clause.value) or clause.of_other or clause.negated:
+        return False
+    if not (link := clause.value.link(clause.field)) or (clause.op != Op.EQUAL and link.match > Match.FOLDED):
         return False
     own = alignment[:, [space.terms.of_type[query.root], space.terms.of_field[clause.field]]].sum(1)
     own[clause.value.start : clause.value.end] = 1

@@ -3,8 +3,17 @@
 import datetime
 from collections.abc import Callable
 
-from cypher import expressions
-from cypher.expressions import day_bound, day_key, identifier, literal
+from cypher.expressions import (
+    day_bound,
+    day_key,
+    day_spellings,
+    identifier,
+    is_true,
+    literal,
+    month_and_day,
+    seconds_of_day,
+    sort_key,
+)
 from cypher.kinds import Kind, ValueKind
 from retrieval.parsing.literals import Days, Literal
 from retrieval.parsing.mentions import Mention
@@ -64,7 +73,7 @@ class Predicates:
     def sort_key(self, value: str, field: Field) -> str:
         """For one stored value, or one item of a list."""
         attribute = self._ontology.attributes[field]
-        return expressions.sort_key(value, attribute.scalar) if attribute.kind in ORDERED else value
+        return sort_key(value, attribute.scalar) if attribute.kind in ORDERED else value
 
     def holds(self, variable: str, clause: Clause) -> str:
         assert clause.field
@@ -103,7 +112,7 @@ class Predicates:
         op, mention, kind = clause.op, clause.value, attribute.scalar
         if op == Op.HAS:
             if kind.kind == Kind.BOOLEAN:
-                return expressions.is_true(value, kind)
+                return is_true(value, kind)
             return (
                 f"{value} <> ''"
                 if kind.kind == Kind.TEXT
@@ -117,21 +126,17 @@ class Predicates:
             return _is_among(value, list(link.values))
         found: Literal = mention.literal
         if kind.kind == Kind.NUMBER:
-            return f"{expressions.sort_key(value, kind)} {SIGNS[op]} {literal(found.number)}"
+            return f"{sort_key(value, kind)} {SIGNS[op]} {literal(found.number)}"
         if found.time is not None:
             start = found.time.hour * 3600 + found.time.minute * 60 + found.time.second
             return _in_range(
-                expressions.seconds_of_day(value, kind),
+                seconds_of_day(value, kind),
                 op,
                 str(start),
                 str(start + (1 if found.time.second else 60)),
             )
         if days := days_for(found, kind):
-            if (
-                op == Op.EQUAL
-                and days.first == days.last
-                and (spellings := expressions.day_spellings(days.first, kind))
-            ):
+            if op == Op.EQUAL and days.first == days.last and (spellings := day_spellings(days.first, kind)):
                 return _is_among(value, spellings)
             if kind.kind == Kind.YEAR and days.first.year == days.last.year:
                 return f"{day_key(value, kind)} {SIGNS[op]} {days.first.year}"
@@ -139,7 +144,7 @@ class Predicates:
         assert found.month_day
         month, day = found.month_day
         return _in_range(
-            expressions.month_and_day(value, kind),
+            month_and_day(value, kind),
             op,
             str(100 * month + day),
             str(100 * month + (day or 99) + 1),

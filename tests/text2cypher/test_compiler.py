@@ -7,9 +7,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from cypher import expressions
 from cypher.adhoc import run_query, run_read
 from cypher.connection import Connection
+from cypher.expressions import day_bound, day_key, identifier, literal, sort_key
 from cypher.kinds import Kind, ValueKind, infer_kind
 from pipeline.text2cypher.corpus.notation import read_query
 from pipeline.text2cypher.view import View
@@ -241,7 +241,7 @@ def connection(sample_graph):
 @example("a\\")
 def test_text_stays_text(connection, text):
     name = text.replace("\0", "0")
-    result = run_read(connection, f"RETURN {expressions.literal(text)} AS {expressions.identifier(name)}", 10)
+    result = run_read(connection, f"RETURN {literal(text)} AS {identifier(name)}", 10)
     assert (result.columns, result.rows) == ([name], [[text]])
 
 
@@ -268,7 +268,7 @@ def test_text_in_any_format_sorts_in_time(connection, format):
     ]
     texts = [moment.strftime(format) for moment in moments]
     kind = infer_kind(texts)
-    key = expressions.sort_key("text", kind)
+    key = sort_key("text", kind)
     query = f"UNWIND $texts AS text WITH text, {key} AS key WHERE key IS NOT NULL RETURN text ORDER BY key"
     rows = run_query(connection, query, {"texts": [*texts, "N/A", ""]}).rows
     assert [text for (text,) in rows] == sorted(texts, key=kind.parse)
@@ -276,7 +276,7 @@ def test_text_in_any_format_sorts_in_time(connection, format):
 
 def test_a_year_alone_is_its_first_day(connection):
     kind = ValueKind(Kind.DATE, "iso")
-    bound = expressions.day_bound(datetime.date(1961, 1, 1), kind)
-    key = expressions.day_key("text", kind)
+    bound = day_bound(datetime.date(1961, 1, 1), kind)
+    key = day_key("text", kind)
     query = f"UNWIND ['1960-12-31', '1961', '1961-01', '1961-01-01'] AS text RETURN {key} >= {bound}"
     assert run_query(connection, query).rows == [[False], [True], [True], [True]]

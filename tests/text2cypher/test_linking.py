@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from cypher.kinds import Kind, ValueKind
 from retrieval.parsing.induction import Group, induce
+from retrieval.parsing.linker import MentionLinker
 from retrieval.parsing.literals import find_literals
-from retrieval.parsing.mentions import MentionLinker
 from retrieval.parsing.ontology import Attribute, Field, NodeType, Ontology, name_words
 from retrieval.parsing.values import ValueIndex
 

@@ -18,10 +18,12 @@ from pipeline.text2cypher.corpus.speaker import Element, Tag, label, relationshi
 from pipeline.text2cypher.examples import Example, make_example
 from retrieval.names.words import STOP_WORDS, lemma, lower_words
 from retrieval.parsing.choices import ActionSpace
-from retrieval.parsing.mentions import Linked, Mention, MentionLinker, Word
+from retrieval.parsing.linker import MentionLinker
+from retrieval.parsing.mentions import Linked, Mention
 from retrieval.parsing.ontology import PERIOD, Attribute, Field, NodeType, Ontology, Relation, name_words
 from retrieval.parsing.query import SEARCHES, Clause, Op, Query, walk
 from retrieval.parsing.terms import GLUE, MISSING
+from retrieval.parsing.text import Word
 from retrieval.parsing.values import Embed, ValueIndex
 
 _IDLE_KEYS = {
