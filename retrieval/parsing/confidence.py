@@ -9,7 +9,7 @@ from retrieval.names.words import STOP_WORDS
 from retrieval.parsing.choices import ActionSpace, used_terms
 from retrieval.parsing.derivation import Action, Move
 from retrieval.parsing.mentions import Linked, Mention
-from retrieval.parsing.query import GROUPINGS, RANKINGS, Op, Query
+from retrieval.parsing.query import GROUPINGS, OUTPUTS, RANKINGS, Op, Query, walk
 from retrieval.parsing.terms import GLUE, MISSING
 from retrieval.parsing.values import Match
 
@@ -65,7 +65,7 @@ class Verdict(NamedTuple):
     # For each word, the probabilities that the query explains it, and that the graph lacks it.
     explained: np.ndarray
     missing: np.ndarray
-    # Whether the query leaves out a name or a number, or gives back only what the question names.
+    # Whether the query leaves out a value, gives back only what was named, or lists what was to be counted.
     is_ruled_out: bool
 
 
@@ -111,7 +111,10 @@ def judge(
         any(words & cues and not ops & wanted for cues, wanted in _CUES),
     )
     leaves_out = any(explained[mention.start] < 0.5 for mention in ignored)
-    return Verdict(evidence, explained, missing, leaves_out or _is_echo(space, linked, alignment, query))
+    is_ruled_out = (
+        leaves_out or _is_echo(space, linked, alignment, query) or _lists_for_a_number(linked, query)
+    )
+    return Verdict(evidence, explained, missing, is_ruled_out)
 
 
 def confidence(evidence: Evidence, weights: Sequence[float]) -> float:
@@ -169,6 +172,15 @@ def _is_required(mention: Mention) -> bool:
 
 def _is_among(mention: Mention, used: Sequence[Mention]) -> bool:
     return any(mention.text.lower() in other.text.lower() for other in used)
+
+
+def _lists_for_a_number(linked: Linked, query: Query) -> bool:
+    asks_number = [word.key for word in linked.words[:2]] in (["how", "many"], ["how", "much"])
+    return (
+        asks_number
+        and query.head == Op.LIST
+        and not any(each.op in (*OUTPUTS, Op.EACH) for each in walk(query.clauses))
+    )
 
 
 def _is_echo(space: ActionSpace, linked: Linked, alignment: np.ndarray, query: Query) -> bool:
