@@ -4,6 +4,8 @@ import logging
 import os
 import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -92,6 +94,17 @@ def mixed_precision(device: torch.device, use_amp: bool = True) -> torch.autocas
     """Autocast for a whole model: bfloat16 on a GPU that has it. CPUs keep float32, so they all agree."""
     enabled = use_amp and device.type == "cuda" and has_bfloat16(device)
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
+
+
+@contextmanager
+def single_thread() -> Iterator[None]:
+    """For small tensors beside other work: idle OpenMP threads spin, and starve Neo4j."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def encoder_training_precision(device: torch.device, use_amp: bool) -> torch.autocast:

@@ -9,6 +9,7 @@ from cypher.adhoc import DEFAULT_MAX_ROWS
 from cypher.connection import Closeable, Connection
 from cypher.errors import LimitError
 from cypher.graph import Graph
+from models.device import single_thread
 from pipeline.datasets.questions import Question
 from pipeline.errors import PipelineError
 from pipeline.graphs import state_of
@@ -55,7 +56,7 @@ class Answerer(Closeable):
         if isinstance(topics, str):
             raise PipelineError("Give topics as a list of texts.")
         asked = Question.checked("asked", question, topics=topics)
-        with self._lock:
+        with self._lock, single_thread():
             if state_of(self.graph, self._connection) != self.view.state:
                 if self._may_lag(asked) and not (reply := self._reply(asked)).declined:
                     return reply

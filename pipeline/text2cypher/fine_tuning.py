@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from cypher.errors import LimitError
+from models.device import single_thread
 from pipeline.datasets.questions import Question
 from pipeline.errors import PipelineError
 from pipeline.recipes.schema import Recipe
@@ -127,7 +128,8 @@ class _Lessons:
         answerer = self._answerer
         answerer.schema = answerer.parser.prepare(answerer.view.space)
         questions = with_answers(answerer.view, self._open)
-        found = [from_answers(answerer, question) for question in tracked(questions, "search")]
+        with single_thread():
+            found = [from_answers(answerer, question) for question in tracked(questions, "search")]
         self._examples += filter(None, found)
         self._open = [question for question, example in zip(questions, found, strict=True) if not example]
         log.info(
