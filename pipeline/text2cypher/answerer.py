@@ -29,12 +29,13 @@ from retrieval.parsing.values import Match
 MAX_CHARACTERS = 1000
 MIN_CONFIDENCE = 0.1
 # It declines if some word is this likely to mean what the graph lacks.
-MAX_MISSING = 0.7
+MAX_MISSING = 0.6
 _MIN_ALTERNATIVE = 0.05
 _MAX_ALTERNATIVES = 3
 # The most of its time that is spent in reading a busy database again, unless a question needs that.
 _SURVEY_SHARE = 0.05
 _UNREADABLE = f"A question needs a word, and may have up to {MAX_WORDS}, in {MAX_CHARACTERS:,} characters."
+_DOUBTFUL = "This is more likely wrong than right. Use it only if the reading is what you meant."
 _TOO_LARGE = f"The query takes over {QUERY_SECONDS} s, or returns over {DEFAULT_MAX_ROWS:,} rows. Narrow it."
 
 
@@ -49,7 +50,9 @@ class Answerer(Closeable):
     def refresh(self) -> None:
         """Read the graph as it is now."""
         aliases = self.parser.config.get("aliases", ())
-        self.view = View(self.graph, self._connection, self.glossary, aliases, self.parser.embed)
+        self.view = View(
+            self.graph, self._connection, self.glossary, aliases, self.parser.embed, self.parser.vocabulary
+        )
         self.schema = self.parser.prepare(self.view.space)
 
     def ask(self, question: str, *, topics: Sequence[str] = ()) -> Reply:
@@ -109,7 +112,11 @@ class Answerer(Closeable):
                         rows.cypher,
                         to_english(query, self.view.ontology),
                         round(best.confidence, 3),
-                        notes=[*respellings(self.view, query), *notes],
+                        notes=[
+                            *respellings(self.view, query),
+                            *notes,
+                            *[_DOUBTFUL] * (best.confidence < 0.5),
+                        ],
                         alternatives=readings
                         + self._readings([each for each in candidates if each.parse.query != query]),
                     )

@@ -73,7 +73,7 @@ class Parser:
             )
             tokenizer = Tokenizer.from_str(AutoTokenizer.from_pretrained(encoder).backend_tokenizer.to_str())
         tokenizer.no_padding()
-        self.encoder = Encoder(tokenizer)
+        self.encoder, self.vocabulary = Encoder(tokenizer), tokenizer.get_vocab()
         self.model = SemanticParser(network, CATEGORIES, len(Flag), FEATURES, len(Role), width).eval()
         self._pretrained = {
             name: each.detach().clone() for name, each in self._trained() if name.startswith("encoder.")
@@ -105,6 +105,12 @@ class Parser:
         folder.mkdir(parents=True, exist_ok=True)
         save_file(stored, folder / "model.safetensors")
         (folder / "config.json").write_text(json.dumps(self.config, indent=2) + "\n")
+
+    def shrink(self, share: float) -> None:
+        """Keep only this share of the encoder's change from its pretrained weights (Wortsman et al. 2022)."""
+        for name, weights in self._trained():
+            if name in self._pretrained:
+                weights.data.lerp_(self._pretrained[name], 1 - share)
 
     def _trained(self) -> list[tuple[str, torch.nn.Parameter]]:
         return [(name, each) for name, each in self.model.named_parameters() if each.requires_grad]

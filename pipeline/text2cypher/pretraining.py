@@ -7,6 +7,7 @@ from statistics import fmean
 
 import click
 import torch
+from torch.optim.swa_utils import AveragedModel
 
 from pipeline.text2cypher.corpus.domain import DOMAINS, Domain
 from pipeline.text2cypher.corpus.variants import Variant
@@ -24,6 +25,8 @@ HELD_OUT = (
     "wholesale",
 )
 _LOGGED_STEPS = 200
+_AVERAGED_FROM = 0.7
+_KEPT_CHANGE = 0.7
 log = logging.getLogger(__name__)
 
 
@@ -50,7 +53,7 @@ def calibrate_on_held_out(parser: Parser) -> float:
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--encoder", default="sentence-transformers/all-MiniLM-L6-v2", show_default=True)
 @click.option("--start", type=click.Path(exists=True, path_type=Path), help="A parser to go on training.")
-@click.option("--steps", type=click.IntRange(min=0), default=12_000, show_default=True)
+@click.option("--steps", type=click.IntRange(min=0), default=14_500, show_default=True)
 @click.option("--learning-rate", default=1e-3, show_default=True, help="The encoder's is 0.15 of it.")
 @click.option("--seed", default=0, show_default=True)
 def main(folder: Path, encoder: str, start: Path | None, steps: int, learning_rate: float, seed: int) -> None:
@@ -61,15 +64,22 @@ def main(folder: Path, encoder: str, start: Path | None, steps: int, learning_ra
     parser = Parser.load(start) if start else Parser(encoder)
     domains = [Domain.load(path) for path in sorted(DOMAINS.glob("*.toml")) if path.stem not in HELD_OUT]
     losses: list[float] = []
+    average = AveragedModel(parser.model)
 
     def on_step(step: int, loss: float) -> None:
         losses.append(loss)
         if step % _LOGGED_STEPS == 0:
             log.info("step %d of %d: loss %.3f", step, steps, fmean(losses[-_LOGGED_STEPS:]))
             parser.save(folder)
+            if step > _AVERAGED_FROM * steps:
+                average.update_parameters(parser.model)
 
     batches = corpus_batches(domains, parser.embed, seed)
     train(parser, batches, steps, learning_rate, 0.15 * learning_rate, workers=1, on_step=on_step)
+    # Both undo some of the fit to the corpus's own domains.
+    if average.n_averaged:
+        parser.model.load_state_dict(average.module.state_dict())
+        parser.shrink(_KEPT_CHANGE)
     parser.save(folder)
     # It is calibrated as it was stored, in eight bits.
     parser = Parser.load(folder)

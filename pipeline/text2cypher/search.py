@@ -37,7 +37,7 @@ class _Hypothesis(NamedTuple):
 
 @torch.inference_mode()
 def search(
-    parser: Parser, schema: Prepared, linked: Linked, beams: int = 4, margin: float = 4.0
+    parser: Parser, schema: Prepared, linked: Linked, beams: int = 6, margin: float = 5.0
 ) -> tuple[list[Parse], Alignment]:
     """The parses, likeliest first, and what each word stands for.
 

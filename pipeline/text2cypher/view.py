@@ -4,7 +4,7 @@ import datetime
 import json
 import shutil
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +21,7 @@ from pipeline.graphs import state_of
 from pipeline.storage import cache
 from pipeline.text2cypher.glossary import Glossary, with_glossary
 from pipeline.text2cypher.survey import Survey, survey
+from pipeline.text2cypher.type_nouns import with_type_nouns
 from retrieval.names.words import lower_words
 from retrieval.parsing.choices import ActionSpace
 from retrieval.parsing.compiler import to_cypher
@@ -48,17 +49,25 @@ class Rows(NamedTuple):
 
 class View:
     def __init__(
-        self, graph: Graph, connection: Connection, glossary: Glossary, aliases: Aliases, embed: Embed
+        self,
+        graph: Graph,
+        connection: Connection,
+        glossary: Glossary,
+        aliases: Aliases,
+        embed: Embed | None,
+        vocabulary: Iterable[str] = (),
     ) -> None:
         started, self._connection = time.monotonic(), connection
         self.state = state_of(graph, connection)
         # What a user may read of a server depends on who that is.
         self.identity = [graph.name, "" if isinstance(graph, ManagedGraph) else graph.address().user]
         found = _cached_survey(graph, self.identity, self.state)
-        self.ontology = with_glossary(found.ontology, glossary)
-        self.index = ValueIndex(
-            self.ontology, dict(zip(self.ontology.attributes, found.values, strict=True)), embed
+        ontology = found.ontology
+        values = dict(zip(ontology.attributes, found.values, strict=True))
+        self.ontology = with_glossary(
+            with_type_nouns(ontology, values, embed, vocabulary) if embed else ontology, glossary
         )
+        self.index = ValueIndex(self.ontology, values, embed)
         for field, value, phrase in aliases:
             self.index.add_alias(Field(*field), value, phrase)
         self.space, self._linker = (

@@ -77,6 +77,8 @@ def judge(
     alignment, own = aligned.shares, list({*terms.free, *used_terms(terms, actions)})
     explained = np.maximum(alignment[:, own].sum(1), 0.8 * aligned.is_spelt[:, own].max(1))
     missing, is_free, is_counted = alignment[:, MISSING].copy(), *np.ones((2, len(alignment)), bool)
+    # A search for a name that the graph lacks would find nothing, and hide the reason.
+    used = [each for each in used if each.is_marked or not each.is_unknown]
     ignored = [each for each in linked.mentions if _is_required(each) and not _is_among(each, used)]
     for mention in ignored:
         explained[mention.start : mention.end] = alignment[mention.start, GLUE]

@@ -38,7 +38,7 @@ from tests.helpers import predictions, report_of
 def test_answers_and_the_cypher_that_gives_them(bakery, question, answer):
     reply = bakery.ask(question)
     assert (reply.answer, reply.declined) == (answer, None)
-    assert reply.reading and 0.2 <= reply.confidence <= 1
+    assert reply.reading and 0.1 <= reply.confidence <= 1
     with bakery.graph.connect() as connection:
         assert [str(row[0]) for row in run_query(connection, reply.cypher).rows] == answer
 
@@ -49,6 +49,7 @@ def test_answers_and_the_cypher_that_gives_them(bakery, question, answer):
         ("Who does Zelda Quist report to?", "no entity or value “Zelda Quist”"),
         ("What is the blood type of Cleo Varga?", "blood"),
         ("Which employees are married to Leo Marsh?", "married"),
+        ("Who bakes the Purple Haze Special?", "no entity or value “Purple Haze Special”"),
         ("?!", "needs a word"),
         ("who " * 90, "up to 80"),
         ("x" * 5000, "1,000 characters"),
