@@ -82,7 +82,7 @@ def _print_reply(reply: Reply) -> None:
             "Reading": [reply.reading] if reply.reading else [],
             "Cypher": reply.cypher.split("\n") if reply.cypher else [],
             "Note": reply.notes,
-            "Unlikely readings" if reply.declined else "Other readings": others,
+            "Possible readings" if reply.declined else "Other readings": others,
         }
     )
 

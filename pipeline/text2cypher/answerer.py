@@ -14,7 +14,7 @@ from pipeline.datasets.questions import Question
 from pipeline.errors import PipelineError
 from pipeline.graphs import state_of
 from pipeline.text2cypher import PRETRAINED
-from pipeline.text2cypher.ambiguity import decide, namesakes, respellings, twins_of
+from pipeline.text2cypher.ambiguity import decide, namesakes, respellings, twins_of, with_direction
 from pipeline.text2cypher.glossary import Glossary
 from pipeline.text2cypher.inputs import MAX_WORDS, tokens_of
 from pipeline.text2cypher.parser import Parser
@@ -36,6 +36,7 @@ _MAX_ALTERNATIVES = 3
 _SURVEY_SHARE = 0.05
 _UNREADABLE = f"A question needs a word, and may have up to {MAX_WORDS}, in {MAX_CHARACTERS:,} characters."
 _DOUBTFUL = "This is more likely wrong than right. Use it only if the reading is what you meant."
+_EITHER_WAY = "It is not clear which way the relationship is meant. Each reading has its own answer."
 _TOO_LARGE = f"The query takes over {QUERY_SECONDS} s, or returns over {DEFAULT_MAX_ROWS:,} rows. Narrow it."
 
 
@@ -97,6 +98,14 @@ class Answerer(Closeable):
             return Reply(asked.text, declined="No query was found for this question.")
         twins, reason = twins_of(candidates[0], candidates), why_declined(linked, candidates[0].verdict)
         try:
+            if twins[0].verdict.missing.max() < MAX_MISSING and twins[0].confidence >= MIN_CONFIDENCE:
+                if not (settled := with_direction(self.view, linked, candidates)):
+                    return Reply(
+                        asked.text,
+                        declined=_EITHER_WAY,
+                        alternatives=self._readings(candidates[:2], run=True),
+                    )
+                candidates, twins = settled, twins_of(settled[0], settled)
             is_covered = candidates[0].verdict.missing.max() < MAX_MISSING
             if is_covered and sum(each.confidence for each in twins) >= MIN_CONFIDENCE:
                 best, rows = decide(self.view, twins)
@@ -124,12 +133,13 @@ class Answerer(Closeable):
             reason = _TOO_LARGE
         return Reply(asked.text, declined=reason, alternatives=self._readings(candidates))
 
-    def _readings(self, candidates: list[Candidate]) -> list[Reading]:
+    def _readings(self, candidates: list[Candidate], run: bool = False) -> list[Reading]:
         return [
             Reading(
                 to_english(parse.query, self.view.ontology),
                 self.view.cypher(parse.query),
                 round(confidence, 3),
+                self.view.run(parse.query).answer if run else None,
             )
             for parse, _, confidence in candidates[:_MAX_ALTERNATIVES]
             if confidence >= _MIN_ALTERNATIVE

@@ -82,10 +82,10 @@ class Parser:
     @classmethod
     def load(cls, folder: Path = PRETRAINED) -> "Parser":
         config = json.loads((folder / "config.json").read_bytes())
-        if config.get("format", MODEL_FORMAT) > MODEL_FORMAT:
+        if config["format"] > MODEL_FORMAT:
             raise PipelineError(f"A newer release stored {folder}. Upgrade the pipeline to open it.")
         parser, stored = (
-            cls(config["encoder"], config.get("width", 192)),
+            cls(config["encoder"], config["width"]),
             load_file(folder / "model.safetensors"),
         )
         parser.config |= config

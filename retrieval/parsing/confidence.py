@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cypher.kinds import Kind
 from retrieval.names.words import STOP_WORDS
 from retrieval.parsing.choices import ActionSpace, used_terms
 from retrieval.parsing.derivation import Action, Move
@@ -65,7 +66,7 @@ class Verdict(NamedTuple):
     # For each word, the probabilities that the query explains it, and that the graph lacks it.
     explained: np.ndarray
     missing: np.ndarray
-    # Whether the query leaves out a value, gives back only what was named, or lists what was to be counted.
+    # Whether the query leaves out a value, gives back only what was named, or misses the number asked for.
     is_ruled_out: bool
 
 
@@ -114,7 +115,7 @@ def judge(
     )
     leaves_out = any(explained[mention.start] < 0.5 for mention in ignored)
     is_ruled_out = (
-        leaves_out or _is_echo(space, linked, alignment, query) or _lists_for_a_number(linked, query)
+        leaves_out or _is_echo(space, linked, alignment, query) or _misses_the_number(space, linked, query)
     )
     return Verdict(evidence, explained, missing, is_ruled_out)
 
@@ -176,13 +177,18 @@ def _is_among(mention: Mention, used: Sequence[Mention]) -> bool:
     return any(mention.text.lower() in other.text.lower() for other in used)
 
 
-def _lists_for_a_number(linked: Linked, query: Query) -> bool:
-    asks_number = [word.key for word in linked.words[:2]] in (["how", "many"], ["how", "much"])
-    return (
-        asks_number
-        and query.head == Op.LIST
-        and not any(each.op in (*OUTPUTS, Op.EACH) for each in walk(query.clauses))
-    )
+def _misses_the_number(space: ActionSpace, linked: Linked, query: Query) -> bool:
+    """For "how many": whether the query lists nodes, or counts a number's values in place of giving it."""
+    if [word.key for word in linked.words[:2]] not in (["how", "many"], ["how", "much"]):
+        return False
+    outputs = [each for each in walk(query.clauses) if each.op in (*OUTPUTS, Op.EACH)]
+    if query.head == Op.COUNT and {"different", "distinct", "unique"}.isdisjoint(
+        word.key for word in linked.words
+    ):
+        return any(
+            each.field and space.ontology.attributes[each.field].kind == Kind.NUMBER for each in outputs
+        )
+    return query.head == Op.LIST and not outputs
 
 
 def _is_echo(space: ActionSpace, linked: Linked, alignment: np.ndarray, query: Query) -> bool:

@@ -57,7 +57,7 @@ def test_asking(cli):
 
 def test_asking_any_graph(cli):
     (most, covers), names = run_page("text2cypher.md", cli)
-    assert "Answer: Mill Lane" in most and "Answer: 40" in covers
+    assert "Answer: Mill Lane" in most and "Answer: Old Market" in covers
     assert names["reply"].answer == ["3"]
 
 

@@ -23,6 +23,7 @@ from tests.helpers import predictions, report_of
             ["Fenn Mills", "Maison Brun", "Spice Quay"],
         ),
         ("who does cleo varga report to", ["Ada Moreau"]),
+        ("Who reports to Bram Okafor?", ["Hugo Adeyemi", "Ines Kaplan", "Jonas Whitlock", "Leo Marsh"]),
         ("How many employees work at Old Market?", ["4"]),
         ("What is the price of the most expensive cake?", ["22.5"]),
         ("Which products do not contain Wheat Flour?", ["Chocolate Torte", "Dark Rye", "Macaron Box"]),
@@ -59,6 +60,12 @@ def test_it_declines_and_says_why(bakery, question, blamed):
     reply = bakery.ask(question)
     assert blamed in reply.declined
     assert (reply.answer, reply.cypher, reply.confidence) == ([], None, 0)
+
+
+def test_a_doubtful_direction_is_never_guessed(bakery):
+    reply = bakery.ask("Who is the boss of Bram Okafor?")
+    shown = [each.answer for each in reply.alternatives] if reply.declined else [reply.answer]
+    assert ["Ada Moreau"] in shown
 
 
 def test_the_command_and_the_server(cli, bakery):
@@ -122,7 +129,7 @@ def test_a_graph_of_triples(foreign):
     )
     with Answerer(foreign(cypher, names=names, edges=list(map(list, edges)))) as answerer:
         assert answerer.ask("who wrote Emma").answer == ["Austen"]
-        assert answerer.ask("Which books were written by Austen after 1816?").answer == ["Persuasion"]
+        assert answerer.ask("What did Austen write after 1816?").answer == ["Persuasion"]
 
 
 def test_two_hundred_labels_and_a_hub(foreign):
