@@ -19,7 +19,7 @@ from pipeline.runs import migrations
 from pipeline.runs.folder import check_free, read_recipe, read_report, read_splits, write_run
 from pipeline.runs.held_out import questions_to_score
 from pipeline.runs.pretrained import with_own_copies
-from pipeline.runs.report import Report, identify
+from pipeline.runs.report import OF_TRAINING, Report, identify
 from pipeline.runtime.devices import using_device
 from pipeline.stages.checks import check
 from pipeline.stages.evaluate import evaluate
@@ -34,8 +34,6 @@ from pipeline.training.saved_model import SavedModel, reading
 
 _GRAPH_CHANGED = "The graph is not the one that this model was trained on: it has changed since."
 _CLASS_CHANGED = "The model's class differs from the one that these weights were trained with."
-# The fields that an evaluation's report takes from the run's.
-_OF_TRAINING = {"recipe", "dataset_source", "limit", "facts", "device", "ranks", "epochs"}
 
 
 class Run(Closeable):
@@ -114,7 +112,7 @@ class Run(Closeable):
                 retrieve(Job(self._model.task, questions, session.summary(), session)), lambda: self._pruner
             )
             job = evaluate(check(job, trained_on).warned(*self._changes(session)), self._model)
-        origin = self._report.model_dump(include=_OF_TRAINING)
+        origin = self._report.model_dump(include=OF_TRAINING)
         origin |= {} if dataset is None else {"dataset_source": source_of(dataset), "limit": None}
         identity = identify(job, migrations.experiment_of(self._report, self.recipe))
         folder = Path(out or self.folder / "evaluations" / f"{questions.name}-{identity.id[:8]}")

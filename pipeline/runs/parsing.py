@@ -21,9 +21,10 @@ from pipeline.graphs.builtin import available_graph
 from pipeline.recipes import resolve
 from pipeline.recipes.schema import Recipe
 from pipeline.registry import PARSER
-from pipeline.runs.folder import check_free, read_recipe, read_report, write_folder
+from pipeline.runs.folder import check_free, read_recipe, read_report, read_splits, write_folder
 from pipeline.runs.held_out import questions_to_score
-from pipeline.runs.report import RUN_FORMAT, GraphSummary, Identity, Report
+from pipeline.runs.report import OF_TRAINING, RUN_FORMAT, GraphSummary, Identity, Report, by_section
+from pipeline.stages.evaluate import PREDICTIONS
 from pipeline.storage import cache
 from pipeline.storage.provenance import code_of
 from pipeline.text2cypher import PRETRAINED
@@ -34,7 +35,6 @@ if TYPE_CHECKING:
     from pipeline.text2cypher.answerer import Answerer
 
 _GLOSSARY = "glossary.json"
-_PREDICTIONS = "predictions.jsonl"
 log = logging.getLogger(__name__)
 
 
@@ -97,8 +97,8 @@ class Text2Cypher(Closeable):
     def evaluate(self, dataset: str | Path | None = None, *, out: str | Path | None = None) -> Path:
         """Predict a question file, or a set's dev and test, and return the folder of the results."""
         trained_on = Splits(frozenset(), {})
-        if self.folder:
-            trained_on = Splits.from_json((self.folder / "splits.json").read_bytes(), Question)
+        if self.folder and self._report:
+            trained_on = read_splits(self.folder, self._report, self.recipe)
         elif dataset is None:
             raise PipelineError("Say which questions to score, with --dataset.")
         questions = questions_to_score(dataset, trained_on, self._report)
@@ -106,11 +106,7 @@ class Text2Cypher(Closeable):
             self._glossary if self.folder or self._given_glossary else _read_glossary(questions.glossary)
         )
         work = _Work(self.graph, glossary, questions, self.recipe)
-        origin = (
-            self._report.model_dump(include={"recipe", "dataset_source", "limit", "device", "epochs"})
-            if self._report
-            else {"recipe": "pretrained"}
-        )
+        origin = self._report.model_dump(include=OF_TRAINING) if self._report else {"recipe": "pretrained"}
         origin |= {} if dataset is None else {"dataset_source": source_of(dataset), "limit": None}
         identity = work.identity(cache.model_identity(str(self._model)))
         parent = self.folder / "evaluations" if self.folder else Path("runs")
@@ -208,12 +204,8 @@ class _Work:
         """Predict dev and test, and write the folder. With `trained`, it is a run's and has the model."""
         held_out, graph = self._questions.held_out, self._graph
         outputs = self._predict(model)
-        sections: dict[str, dict[str, Any]] = {}
-        for split, output in outputs.items():
-            for section, content in output.summary.items():
-                sections.setdefault(section, {})[split] = content
         stages = ({"train": [trained]} if trained else {}) | {"evaluate": list(outputs.values())}
-        fields: dict[str, Any] = dict(identity) | origin | sections
+        fields: dict[str, Any] = dict(identity) | origin | by_section(outputs)
         described = asdict(graph.info()) if graph.exists() else {}
         report = Report(
             format=RUN_FORMAT,
@@ -232,7 +224,7 @@ class _Work:
             repeated_from_train=trained_on.count_trained_on(held_out),
             **fields,
         )
-        predictions = {split: output.folder / _PREDICTIONS for split, output in outputs.items()}
+        predictions = {split: output.folder / PREDICTIONS for split, output in outputs.items()}
         write_folder(
             folder,
             report,
@@ -250,7 +242,7 @@ class _Work:
 
             opened[:] = opened or [_answerer(self._graph, self.glossary, model)]
             records = predict(opened[0], questions)
-            (folder / _PREDICTIONS).write_text(
+            (folder / PREDICTIONS).write_text(
                 "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in records), encoding="utf-8"
             )
             return summary(records)

@@ -1,6 +1,7 @@
 """The type of `report.json`, and the one place where a report is made."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -8,10 +9,12 @@ from pydantic import BaseModel
 
 from pipeline.datasets.questions import full_digest
 from pipeline.stages.job import Job
-from pipeline.storage.cache import digest
+from pipeline.storage.cache import Output, digest
 from pipeline.storage.provenance import code_of
 
 RUN_FORMAT = 4
+# The fields that an evaluation's report takes from the run's.
+OF_TRAINING = {"recipe", "dataset_source", "limit", "facts", "device", "ranks", "epochs"}
 _STAGE_MODULES = [f"pipeline.stages.{name}" for name in ("prepare", "train", "evaluate")]
 
 
@@ -79,9 +82,7 @@ class Report(Identity, frozen=True):
     def of(cls, job: Job, identity: Identity, **origin: Any) -> Self:
         """`origin` has the fields that say what the run was given, which a job does not know."""
         results = dict(job.trained.summary) if job.trained else {}
-        for split, output in job.evaluated.items():
-            for section, content in output.summary.items():
-                results.setdefault(section, {})[split] = content
+        results |= by_section(job.evaluated)
         return cls(
             format=RUN_FORMAT,
             dataset=job.questions.name,
@@ -103,6 +104,15 @@ class Report(Identity, frozen=True):
     def to_json(self) -> str:
         fields = {"format": self.format, "limit": self.limit} | self.model_dump(exclude_none=True)
         return json.dumps(fields, indent=2, ensure_ascii=False)
+
+
+def by_section(evaluated: Mapping[str, Output]) -> dict[str, dict[str, Any]]:
+    """The splits' summaries, as a report holds them: by section, and then by split."""
+    sections: dict[str, dict[str, Any]] = {}
+    for split, output in evaluated.items():
+        for section, content in output.summary.items():
+            sections.setdefault(section, {})[split] = content
+    return sections
 
 
 def identify(job: Job, experiment: str | None = None) -> Identity:

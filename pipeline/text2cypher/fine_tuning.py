@@ -48,7 +48,8 @@ def fine_tune(
     torch.manual_seed(recipe.seed)
     questions, dev = (answerer.view.with_known_topics(split) for split in (questions, dev))
     parser.config["aliases"] = learn_aliases(answerer, questions)
-    answerer.refresh()
+    if parser.config["aliases"]:
+        answerer.refresh()
     lessons = _Lessons(answerer, questions, recipe)
     dev, started = with_answers(answerer.view, dev), time.perf_counter()
     epochs: list[dict[str, float]] = []
@@ -102,8 +103,8 @@ class _Lessons:
         found = [from_query(answerer, question) for question in questions]
         self._examples: list[Example] = list(filter(None, found))
         self._open = [question for question, example in zip(questions, found, strict=True) if not example]
-        self._own_steps = math.ceil(len(questions) / recipe.train.batch_size)
-        self.steps = self._own_steps + self._own_steps // (_REPLAY - 1)
+        own_steps = math.ceil(len(questions) / recipe.train.batch_size)
+        self.steps = own_steps + own_steps // (_REPLAY - 1)
 
     def batches(self) -> Iterator[Batch]:
         answerer, size = self._answerer, self._recipe.train.batch_size

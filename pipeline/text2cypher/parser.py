@@ -76,7 +76,9 @@ class Parser:
         self.encoder, self.vocabulary = Encoder(tokenizer), tokenizer.get_vocab()
         self.model = SemanticParser(network, CATEGORIES, len(Flag), FEATURES, len(Role), width).eval()
         self._pretrained = {
-            name: each.detach().clone() for name, each in self._trained() if name.startswith("encoder.")
+            name: each.detach().clone()
+            for name, each in self.trained_parameters()
+            if name.startswith("encoder.")
         }
 
     @classmethod
@@ -89,7 +91,7 @@ class Parser:
             load_file(folder / "model.safetensors"),
         )
         parser.config |= config
-        for name, weights in parser._trained():
+        for name, weights in parser.trained_parameters():
             value = stored[name].float() * stored.get(f"{name}.scale", 1)
             weights.data.copy_(value + parser._pretrained.get(name, 0))
         return parser
@@ -97,7 +99,7 @@ class Parser:
     def save(self, folder: Path) -> None:
         """Matrices are stored in eight bits, and the encoder's as their change from the pretrained ones."""
         stored = {}
-        for name, weights in self._trained():
+        for name, weights in self.trained_parameters():
             stored[name] = value = weights.detach().cpu() - self._pretrained.get(name, 0)
             if value.ndim == 2:
                 stored[f"{name}.scale"] = scale = value.abs().amax(1, keepdim=True).clamp(min=1e-12) / 127
@@ -108,11 +110,11 @@ class Parser:
 
     def shrink(self, share: float) -> None:
         """Keep only this share of the encoder's change from its pretrained weights (Wortsman et al. 2022)."""
-        for name, weights in self._trained():
+        for name, weights in self.trained_parameters():
             if name in self._pretrained:
                 weights.data.lerp_(self._pretrained[name], 1 - share)
 
-    def _trained(self) -> list[tuple[str, torch.nn.Parameter]]:
+    def trained_parameters(self) -> list[tuple[str, torch.nn.Parameter]]:
         return [(name, each) for name, each in self.model.named_parameters() if each.requires_grad]
 
     @torch.inference_mode()

@@ -68,13 +68,12 @@ def _rounded(given: Sequence[str], answers: Sequence[str]) -> list[str]:
     numbers = {
         text: _number(text) for text in answers if len(answers) <= 100 and not math.isnan(_number(text))
     }
+    slack = {answer: 0.5001 * 10 ** -len(answer.partition(".")[2]) * ("." in answer) for answer in numbers}
 
     def spelt(text: str) -> str:
-        slack = {
-            answer: 0.5001 * 10 ** -len(answer.partition(".")[2]) * ("." in answer) for answer in numbers
-        }
+        value = _number(text)
         return next(
-            (answer for answer, number in numbers.items() if abs(_number(text) - number) <= slack[answer]),
+            (answer for answer, number in numbers.items() if abs(value - number) <= slack[answer]),
             text,
         )
 

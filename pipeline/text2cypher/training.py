@@ -55,7 +55,7 @@ def train(
     workers: int = 0,
     on_step: Callable[[int, float], None] = lambda *_: None,
 ) -> None:
-    named = [(name, each) for name, each in parser.model.named_parameters() if each.requires_grad]
+    named = parser.trained_parameters()
     groups = [
         {"params": [each for name, each in named if name.startswith("encoder.") == is_encoder], "lr": rate}
         for is_encoder, rate in ((True, encoder_learning_rate), (False, learning_rate))
