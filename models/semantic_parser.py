@@ -1,5 +1,6 @@
 """A semantic parser that reads a schema as text, and so needs no training for a new one."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 _EPSILON = 1e-3
+_MAX_LOG_ODDS = 5
 
 
 class Packed(NamedTuple):
@@ -60,6 +62,10 @@ class Memory(NamedTuple):
     targets: Tensor
     # [batch, targets, 2]: the most and the sum of that evidence.
     anywhere: Tensor
+    # [batch, words, terms]: the log-odds that a word's subject is a relation's source.
+    polarity: Tensor
+    # The words' keys for `directions`.
+    subject_keys: Tensor
     # The words' keys for the pointers, and their keys and values for each decoder layer.
     pointer_keys: Tensor
     layers: list[Tensor]
@@ -99,6 +105,28 @@ def _feed_forward(width: int) -> nn.Module:
     )
 
 
+class Polarity(nn.Module):
+    """Whether a word runs the same way as a relation's name. "Boss of" does for MANAGES, not for REPORTS_TO.
+
+    It is a product, since turning round either the word or the name turns it round. Each of two heads has a
+    gate, so that one can go by grammar alone where the word is the name's own.
+    """
+
+    def __init__(self, inner: int, forms: int, features: int, hidden: int = 96, rank: int = 16) -> None:
+        super().__init__()
+        self.word = nn.Sequential(nn.Linear(inner, hidden), nn.GELU(), nn.Linear(hidden, 2 * rank))
+        self.term, self.forms = nn.Linear(inner, hidden), nn.Linear(2 * forms, hidden)
+        self.term_out, self.gates = nn.Linear(hidden, 2 * rank), nn.Linear(features, 2)
+        for each in self.term_out.parameters():
+            nn.init.zeros_(each)
+
+    def forward(self, words: Tensor, terms: Tensor, forms: Tensor, features: Tensor) -> Tensor:
+        one_hot = F.one_hot(forms, self.forms.in_features // 2).flatten(1).float()
+        keys = self.term_out(F.gelu(self.term(terms) + 4 * self.forms(one_hot))).unflatten(-1, (2, -1))
+        products = torch.einsum("bwhd,thd->bwth", self.word(words).unflatten(-1, (2, -1)), keys)
+        return (products * (4 * self.gates(features)).sigmoid()).sum(-1).float()
+
+
 class SemanticParser(nn.Module):
     """Aligns a question's words with a schema's terms, then scores the actions that build a query.
 
@@ -118,6 +146,7 @@ class SemanticParser(nn.Module):
         flags: int,
         features: int,
         roles: int,
+        forms: int,
         width: int,
         layers: int = 3,
         heads: int = 4,
@@ -167,6 +196,8 @@ class SemanticParser(nn.Module):
             nn.Linear(10 * (heads + 4), hidden),
         )
         self.choice_out = nn.Sequential(nn.ReLU(), nn.Linear(hidden, hidden), nn.ReLU(), nn.Linear(hidden, 1))
+        self.polarity = Polarity(inner, forms, features)
+        self.subject_query, self.subject_key = nn.Linear(width, 2 * 48), nn.Linear(width, 2 * 48)
         for table in (
             self.word_flags,
             self.word_places,
@@ -201,7 +232,13 @@ class SemanticParser(nn.Module):
         )
 
     def remember(
-        self, vectors: Tensor, terms: Tensor, roles: Tensor, nearby: Tensor, batch: QuestionBatch
+        self,
+        vectors: Tensor,
+        terms: Tensor,
+        roles: Tensor,
+        forms: Tensor,
+        nearby: Tensor,
+        batch: QuestionBatch,
     ) -> Memory:
         """`vectors` come from `read`. The first two terms are "no term" and "a missing one".
 
@@ -217,6 +254,7 @@ class SemanticParser(nn.Module):
         hidden = self.likeness(features) + gates[:, :, None, 2:] + self.term_gates(roles)
         logits = cosines * self.temperature.exp() + 4 * self.likeness_out(hidden.relu())[..., 0]
         alignment = torch.cat([4 * gates[..., :2], logits[..., 2:]], -1).float().log_softmax(-1)
+        polarity = self.polarity(self._drop(words), self._drop(terms), forms, batch.likeness)
 
         shares, terms = alignment.exp(), F.dropout(self.to_term(terms), 2 * self.dropout, self.training)
         by_role = shares @ F.one_hot(roles, self.roles.num_embeddings).float()
@@ -249,6 +287,8 @@ class SemanticParser(nn.Module):
             in_mention,
             targets,
             torch.stack([targets.amax(1), targets.sum(1) / 2], -1),
+            polarity,
+            self.subject_key(x).unflatten(-1, (2, -1)),
             self.pointer_key(x).unflatten(-1, (self.heads, -1)),
             [across.key_value(x) for _, across, _ in self.decoder],
         )
@@ -296,11 +336,19 @@ class SemanticParser(nn.Module):
         return torch.maximum(unused.float(), memory.is_marked[:, None]) * (1 - taken.clamp(max=1))
 
     def forward(
-        self, memory: Memory, at_steps: States, choices: Tensor, batch: Tensor, step: Tensor, ways: Tensor
+        self,
+        memory: Memory,
+        at_steps: States,
+        choices: Tensor,
+        batch: Tensor,
+        step: Tensor,
+        ways: Tensor,
+        signs: Tensor,
     ) -> Tensor:
         """The logit of each of `choices` [choices, columns], which is open at `at_steps[batch, step]`.
 
-        `ways` gives, for each symbol, which of the six term queries reads its term.
+        `ways` gives, for each symbol, which of the six term queries reads its term. `signs` is 1 or
+        -1 for a hop, out or in, whose direction only the words can tell.
         """
         term, owner, types, mention, _, symbol = choices[:, :6].unbind(1)
         states, at, mentions = at_steps.vectors, batch * at_steps.vectors.shape[1] + step, memory.mentions
@@ -328,7 +376,22 @@ class SemanticParser(nn.Module):
             + _pick(self.symbols(states).flatten(0, 1), at, symbol)
             + _pick(self.mention_symbols(mentions).flatten(0, 1), batch * mentions.shape[1] + mention, symbol)
         )
-        return 2 * self.choice_out(hidden)[:, 0].float() + direct
+        outward = _pick(self.directions(memory, at_steps).flatten(0, 1), at, term)
+        return (
+            2 * self.choice_out(hidden)[:, 0].float() + direct + F.logsigmoid(signs * outward) + math.log(2)
+        )
+
+    def directions(self, memory: Memory, states: States) -> Tensor:
+        """[batch, steps, terms]: the log-odds that a hop along a relation would go out from the current node.
+
+        It does if the node is the subject of a word that runs the same way as the relation's name.
+        """
+        query = self.subject_query(states.vectors).unflatten(-1, (2, -1))
+        logits, is_subject = torch.einsum("bshd,bwhd->hbsw", query, memory.subject_keys).float() / 7
+        weights = logits.masked_fill(~memory.mask[:, None], -torch.inf).softmax(-1)
+        shares = memory.targets[..., : len(memory.terms)]
+        signed = (weights * (is_subject + 0.5).tanh()) @ (shares * memory.polarity.tanh())
+        return _MAX_LOG_ODDS * signed.float() / ((weights @ shares).float() + _EPSILON)
 
     def _pointers(self, memory: Memory, states: States) -> Tensor:
         """[batch, steps, heads + 2, words]. The last two are all words that are left, and the first."""

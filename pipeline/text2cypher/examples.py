@@ -24,6 +24,8 @@ class Example(NamedTuple):
     # At each step, the rows of the open choices, and the place of the right one.
     choices: Sequence[np.ndarray] = ()
     targets: Sequence[int] = ()
+    # Where it is known: a token, a relation's term, and 1 if the word's subject is the source or else -1.
+    polarities: Sequence[tuple[int, int, int]] = ()
 
 
 # The terms that a word may stand for, or None if that is not known.

@@ -13,13 +13,24 @@ from tokenizers import Tokenizer
 from models.semantic_parser import Packed, QuestionBatch
 from retrieval.names.words import FUNCTION_WORDS, STOP_WORDS, lemma, lower_words
 from retrieval.parsing.mentions import Linked, Mention
-from retrieval.parsing.terms import Terms
+from retrieval.parsing.terms import INDUCED, Terms
 from retrieval.parsing.values import Embed, Match
 
 MAX_WORDS = 80
 FEATURES = 9
 # The features that say whether a word is in a term's name, and in its gloss.
 _SAME_LEMMA = [2, 6]
+_FORMS = (
+    "^$",
+    "^ha[sd] ",
+    r" by\b",
+    r" of\b",
+    r" (to|for|on|in|at|from|with|under|into)\b",
+    r"^\w+[^s]s\b",
+    r"^\w+(ed|ing)\b",
+    "",
+)
+FORMS = len(_FORMS)
 _ROW = 48
 _MAX_WORD_TOKENS = 6
 
@@ -115,6 +126,8 @@ class Lexicon:
         self._wholes, self._words = (embed(each).astype(np.float32).T for each in (texts, words))
         ends = [embed([(term.words.split() or ["x"])[end] for term in terms.all]) for end in (0, -1)]
         self.parts = torch.from_numpy(np.stack([*np.split(self._wholes.T, 2), *ends], 1)).float()
+        self.forms = torch.tensor([[_form(term.words), _form(term.gloss)] for term in terms.all])
+        self.is_named = np.array([term.role not in INDUCED for term in terms.all])
         self._spellings = np.array(list(map(_spellings, words))).T
 
     def likeness(self, words: Sequence[str]) -> np.ndarray:
@@ -129,6 +142,12 @@ class Lexicon:
         )
         names, glosses = np.split(features, 2, axis=1)
         return np.concatenate([names, glosses, names[..., 2:3] * self._shares[:, None]], -1, dtype=np.float32)
+
+
+def _form(words: str) -> int:
+    """The grammar of a name, which tells which end is its subject: "manages", "managed by", "has manager"."""
+    text = re.sub("^((that|which|who|is|was|are|were) )*", "", words.partition(",")[0])
+    return next(place for place, form in enumerate(_FORMS) if re.search(form, text))
 
 
 @functools.lru_cache(maxsize=2**16)
@@ -180,7 +199,8 @@ class Encoder:
         likeness = lexicon.likeness([word or "x" for word in words])
         likeness[0] = 0
         is_spelt, is_marked = (
-            likeness[..., _SAME_LEMMA].max(-1) * [[word not in STOP_WORDS] for word in words],
+            likeness[..., _SAME_LEMMA].max(-1)
+            * np.outer([word not in STOP_WORDS for word in words], lexicon.is_named),
             np.isin(flags, list(_STAND_INS)).astype(np.float32),
         )
         return segments, QuestionBatch(

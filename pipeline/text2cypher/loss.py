@@ -6,18 +6,20 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
 from models.semantic_parser import Packed, QuestionBatch
 from pipeline.text2cypher.examples import Example
 from pipeline.text2cypher.inputs import Lexicon, pack
-from pipeline.text2cypher.parser import OpenChoices, Parser
+from pipeline.text2cypher.parser import SIGNS, OpenChoices, Parser
 from retrieval.names.words import STOP_WORDS
 from retrieval.parsing.choices import ActionSpace, Column
 from retrieval.parsing.terms import MISSING
 
 _ALIGNMENT_WEIGHT = 0.5
 _ABSENCE_WEIGHT = 0.25
+_DIRECTION_WEIGHT = 0.5
 
 
 class TrainingBatch(NamedTuple):
@@ -31,6 +33,8 @@ class TrainingBatch(NamedTuple):
     history: Tensor
     choices: OpenChoices
     targets: Tensor
+    # [known, 4]: an example's number, and one of its `polarities`.
+    polarities: Tensor
 
 
 def collate(parser: Parser, space: ActionSpace, examples: Sequence[Example]) -> TrainingBatch:
@@ -56,22 +60,34 @@ def collate(parser: Parser, space: ActionSpace, examples: Sequence[Example]) -> 
     return TrainingBatch(
         pack(segments),
         questions,
-        (lexicon.parts, lexicon.roles, lexicon.nearby),
+        (lexicon.parts, lexicon.roles, lexicon.forms, lexicon.nearby),
         allowed,
         is_content & allowed[..., MISSING + 1 :].any(-1) & ~allowed[..., MISSING],
-        torch.from_numpy(history[:, :-1]),
+        torch.from_numpy(history),
         OpenChoices.of(choices, rows, places),
         torch.tensor(targets),
+        torch.tensor(
+            [(row, *each) for row, example in enumerate(examples) for each in example.polarities],
+            dtype=torch.long,
+        ).view(-1, 4),
     )
 
 
 def losses(parser: Parser, batch: TrainingBatch) -> tuple[Tensor, Tensor]:
-    """Per example: the loss of the actions, and the weighted loss of the words' alignment."""
-    model, (parts, roles, nearby) = parser.model, batch.terms
+    """Per example: the loss of the actions, and the weighted loss of what is read from the words."""
+    model, (parts, roles, forms, nearby) = parser.model, batch.terms
     memory = model.remember(
-        model.read(batch.packed), model.encode_terms(parts, roles), roles, nearby, batch.questions
+        model.read(batch.packed), model.encode_terms(parts, roles), roles, forms, nearby, batch.questions
     )
-    scores = parser.log_probabilities(memory, model.states(memory, batch.history), batch.choices)
+    states = model.states(memory, batch.history[:, :-1])
+    scores = parser.log_probabilities(memory, states, batch.choices)
+    # The labels at its ends settle most hops' direction, but every hop teaches how words tell it.
+    taken = batch.history[:, 1:]
+    outward = model.directions(memory, states).gather(2, taken[..., Column.TERM, None])[..., 0]
+    signs = SIGNS[taken[..., Column.SYMBOL]]
+    directed = (F.logsigmoid(signs * outward) * signs.abs()).sum()
+    row, word, term, sign = batch.polarities.T
+    directed = directed + F.logsigmoid(2 * sign * memory.polarity[row, word, term]).sum()
     aligned = memory.alignment.masked_fill(~batch.allowed, -torch.inf).logsumexp(-1).sum()
     # Had the schema lacked a word's own terms, the word should be missing, and not go to the next best one.
     own = batch.allowed | (batch.questions.is_spelt > 0)
@@ -79,4 +95,6 @@ def losses(parser: Parser, batch: TrainingBatch) -> tuple[Tensor, Tensor]:
     others = memory.alignment.masked_fill(own, -torch.inf).logsumexp(-1)
     absent = (memory.alignment[..., MISSING] - others)[batch.is_content].sum()
     built = scores.gather(1, batch.targets[:, None]).sum()
-    return -built / len(own), -(_ALIGNMENT_WEIGHT * aligned + _ABSENCE_WEIGHT * absent) / len(own)
+    return -built / len(own), -(
+        _ALIGNMENT_WEIGHT * aligned + _ABSENCE_WEIGHT * absent + _DIRECTION_WEIGHT * directed
+    ) / len(own)

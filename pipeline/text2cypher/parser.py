@@ -17,15 +17,19 @@ from models.errors import NO_CODE_OR_KERNELS, loading
 from models.semantic_parser import Memory, SemanticParser, States
 from pipeline.errors import PipelineError
 from pipeline.text2cypher import PRETRAINED
-from pipeline.text2cypher.inputs import FEATURES, Encoder, Flag, Lexicon
-from retrieval.parsing.choices import CATEGORIES, HOP_SYMBOLS, SYMBOLS, ActionSpace
+from pipeline.text2cypher.inputs import FEATURES, FORMS, Encoder, Flag, Lexicon
+from retrieval.parsing.choices import CATEGORIES, HOP_SYMBOLS, SYMBOLS, ActionSpace, Column, Fit
 from retrieval.parsing.derivation import Move
+from retrieval.parsing.ontology import Direction
 from retrieval.parsing.terms import Role
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
 # Which of the network's term queries reads each symbol's term.
 _WAYS = torch.full((SYMBOLS,), 2)
 _WAYS[[Move.ROOT, *HOP_SYMBOLS.values()]] = torch.tensor([1, 3, 4, 5])
+# For each symbol: 1 for a hop out, and -1 for a hop in.
+SIGNS = torch.zeros(SYMBOLS)
+SIGNS[[HOP_SYMBOLS[Direction.OUT], HOP_SYMBOLS[Direction.IN]]] = torch.tensor([1.0, -1.0])
 
 
 class Prepared(NamedTuple):
@@ -73,8 +77,8 @@ class Parser:
             )
             tokenizer = Tokenizer.from_str(AutoTokenizer.from_pretrained(encoder).backend_tokenizer.to_str())
         tokenizer.no_padding()
-        self.encoder, self.vocabulary = Encoder(tokenizer), tokenizer.get_vocab()
-        self.model = SemanticParser(network, CATEGORIES, len(Flag), FEATURES, len(Role), width).eval()
+        self.encoder = Encoder(tokenizer)
+        self.model = SemanticParser(network, CATEGORIES, len(Flag), FEATURES, len(Role), FORMS, width).eval()
         self._pretrained = {
             name: each.detach().clone()
             for name, each in self.trained_parameters()
@@ -90,10 +94,12 @@ class Parser:
             cls(config["encoder"], config["width"]),
             load_file(folder / "model.safetensors"),
         )
-        parser.config |= config
+        parser.config |= config | {"format": MODEL_FORMAT}
+        values = {name: each.float() * stored.get(f"{name}.scale", 1) for name, each in stored.items()}
+        if config["format"] == 1:
+            values = parser.model.state_dict() | _with_leaf_role(values, config["width"])
         for name, weights in parser.trained_parameters():
-            value = stored[name].float() * stored.get(f"{name}.scale", 1)
-            weights.data.copy_(value + parser._pretrained.get(name, 0))
+            weights.data.copy_(values[name] + parser._pretrained.get(name, 0))
         return parser
 
     def save(self, folder: Path) -> None:
@@ -123,9 +129,19 @@ class Parser:
         return Prepared(space, lexicon, self.model.encode_terms(lexicon.parts, lexicon.roles))
 
     def log_probabilities(self, memory: Memory, states: States, choices: OpenChoices) -> Tensor:
-        logits = self.model(memory, states, choices.rows, choices.batch, choices.step, _WAYS)
+        rows = choices.rows
+        signs = SIGNS[rows[:, Column.SYMBOL]] * (rows[:, Column.FIT] == Fit.BETWEEN_LIKE_TYPES)
+        logits = self.model(memory, states, rows, choices.batch, choices.step, _WAYS, signs)
         return (
             logits.new_full(choices.mask.shape, -torch.inf)
             .masked_scatter(choices.mask, logits)
             .log_softmax(1)
         )
+
+
+def _with_leaf_role(values: dict[str, Tensor], width: int) -> dict[str, Tensor]:
+    """Format 1 had one role for all induced types. It had no polarity either, which is idle until trained."""
+    roles = [*range(Role.INDUCED_LEAF), Role.INDUCED_TYPE]
+    columns = [*range(2 * width), *(2 * width + role for role in roles), -1]
+    tables = {name: values[name][roles] for name in ("roles.weight", "term_gates.weight")}
+    return values | tables | {"fuse.weight": values["fuse.weight"][:, columns]}

@@ -45,7 +45,8 @@ def search(
     """
     model, lexicon, tokens = parser.model, schema.lexicon, tokens_of(linked)
     segments, batch = parser.encoder.questions(lexicon, [(linked, tokens)])
-    memory = model.remember(model.read(pack(segments)), schema.terms, lexicon.roles, lexicon.nearby, batch)
+    vectors = model.read(pack(segments))
+    memory = model.remember(vectors, schema.terms, lexicon.roles, lexicon.forms, lexicon.nearby, batch)
     sizes = [token.end - token.start for token in tokens]
     alignment = Alignment(
         *(np.repeat(each[0].numpy(), sizes, 0) for each in (memory.alignment.exp(), batch.is_spelt))

@@ -27,12 +27,12 @@ def corpus_batches(
 ) -> Iterator[Batch]:
     rng = random.Random(seed)
     grammars = [Grammar(domain, rng.getrandbits(32)) for domain in domains]
+    relations = [each for domain in domains for each in domain.ontology.relations.values()]
     while True:
         for domain, grammar in rng.sample(list(zip(domains, grammars, strict=True)), len(domains)):
             questions: list[Generated | Written] = [grammar.draw() for _ in range(generated)]
-            variant = Variant(
-                domain, questions + rng.sample(domain.written, min(written, len(domain.written))), rng, embed
-            )
+            questions += rng.sample(domain.written, min(written, len(domain.written)))
+            variant = Variant(domain, questions, rng, embed, strangers=relations)
             examples = list(variant.examples())
             if any(each.query for each in examples):
                 yield variant.space, examples

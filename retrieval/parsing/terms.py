@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from retrieval.parsing.ontology import Field, Ontology
+from retrieval.parsing.ontology import Direction, Field, Ontology
 
 # Two places before the terms: a word that only holds the question together, and one that the graph lacks.
 GLUE, MISSING = 0, 1
 MAX_DISTANCE = 4
+_MAX_PROFILE = 12
 
 
 class Role(IntEnum):
@@ -18,6 +19,11 @@ class Role(IntEnum):
     INDUCED_TYPE = 2
     RELATION = 3
     ATTRIBUTE = 4
+    # An induced type that relations only lead to.
+    INDUCED_LEAF = 5
+
+
+INDUCED = (Role.INDUCED_TYPE, Role.INDUCED_LEAF)
 
 
 class Term(NamedTuple):
@@ -35,10 +41,7 @@ class Terms:
         def number(role: Role, words: str, gloss: str) -> int:
             return numbers.setdefault(Term(role, words, gloss), len(numbers))
 
-        self.of_type = {
-            name: number(Role.LABEL if each.words else Role.INDUCED_TYPE, each.words, each.gloss)
-            for name, each in ontology.types.items()
-        }
+        self.of_type = {name: number(*_type_term(ontology, name)) for name in ontology.types}
         self.of_relation = {
             name: number(Role.RELATION, each.words, each.gloss) for name, each in ontology.relations.items()
         }
@@ -48,7 +51,7 @@ class Terms:
         }
         self.all = list(numbers)
         # A noun for a type that has no name cannot be told from one for another, so it is always explained.
-        self.free = [GLUE, *(number for term, number in numbers.items() if term.role == Role.INDUCED_TYPE)]
+        self.free = [GLUE, *(number for term, number in numbers.items() if term.role in INDUCED)]
         self.type_index = {name: index for index, name in enumerate(ontology.types)}
         self.distances = self._distances(ontology)
         # [terms, 2 * types]: the terms of a type's own attributes and relations, then those a hop further.
@@ -73,3 +76,16 @@ class Terms:
             distances += reached == 0
             reached = np.minimum(reached @ adjacent, 1)
         return distances
+
+
+def _type_term(ontology: Ontology, name: str) -> Term:
+    """A type that has no name is known by its relations, and by the examples in its gloss."""
+    node, steps = ontology.types[name], ontology.steps[name]
+    if node.words:
+        return Term(Role.LABEL, node.words, node.gloss)
+    own = [each.words for each in ontology.attributes_of(name) if not each.is_name]
+    words = list(dict.fromkeys([*(ontology.relations[step.relation].words for step in steps), *own]))
+    is_source = own or any(step.direction == Direction.OUT for step in steps)
+    return Term(
+        Role.INDUCED_TYPE if is_source else Role.INDUCED_LEAF, ", ".join(words[:_MAX_PROFILE]), node.gloss
+    )

@@ -55,7 +55,7 @@ class Conditions:
         speaker = self._speaker
         of = speaker.domain.properties[key]
         noun = speaker.pick([*of.nouns, *of.nouns, name_words(key.key)])
-        return speaker.tagged(plural(noun) if is_plural else singular(noun), key)
+        return speaker.padded(speaker.tagged(plural(noun) if is_plural else singular(noun), key))
 
     def amount(
         self, values: tuple[str, str], key: Field | None, of: Property | None

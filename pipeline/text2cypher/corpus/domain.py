@@ -2,6 +2,8 @@
 
 import re
 import tomllib
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, Self
@@ -10,12 +12,18 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator
 
 from cypher.kinds import Kind, ValueKind
 from pipeline.text2cypher.corpus.notation import read_query
-from retrieval.names.words import lemma
+from retrieval.names.words import STOP_WORDS, lemma, lower_words
 from retrieval.parsing.ontology import PERIOD, Attribute, Field, NodeType, Ontology, Relation, name_words
 from retrieval.parsing.query import Query, walk
 
 DOMAINS = Path(__file__).with_name("domains")
 _KINDS = {kind: Kind(kind) for kind in ("number", "year", "date", "time", "boolean")}
+_DIRECTED = ("before", "after", "under", "over", "above", "below", "within")
+
+
+def voiced(words: Sequence[str]) -> tuple[str, bool]:
+    """The first word's lemma, and whether it is passive."""
+    return lemma(words[0]), "by" in words[1:3]
 
 
 def _with_gaps(phrases: tuple[str, ...]) -> tuple[str, ...]:
@@ -170,6 +178,28 @@ class Domain(_Strict, frozen=True):
             )
             for field, parts in listed.items()
         }
+
+    @cached_property
+    def polarities(self) -> dict[tuple[str, str, bool], int]:
+        """By a relationship and a `voiced` word: 1 if it is said only of sources, -1 if only of targets."""
+        found = defaultdict(set)
+        for name, each in self.relationships.items():
+            for sign, phrases in (
+                (1, each.forward + each.source_roles),
+                (-1, each.backward + each.target_roles),
+            ):
+                # "Has {} as a follower" is said of the other end than "follower" is.
+                for words in (lower_words(phrase) for phrase in phrases if not phrase.startswith("has ")):
+                    for place, word in enumerate(words):
+                        if not each.is_symmetric and (word not in STOP_WORDS or word in _DIRECTED):
+                            found[name, *voiced(words[place:])].add(sign)
+        return {key: signs.pop() for key, signs in found.items() if len(signs) == 1}
+
+    @cached_property
+    def all_words(self) -> set[str]:
+        """The lemmas of the vocabulary and of the questions."""
+        asked = " ".join(each.question for each in self.written)
+        return set(map(lemma, lower_words(asked))).union(*self.vocabulary.values())
 
     def query(self, text: str) -> Query:
         symmetric = {name for name, each in self.relationships.items() if each.is_symmetric}

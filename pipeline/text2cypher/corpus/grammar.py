@@ -23,7 +23,7 @@ _LEAD_INS = (
 )
 _COUNTS = (
     "how many {} are there|count {}|count the {}|number of {}|what is the number of {}|"
-    "what's the count of {}|"
+    "what's the count of {}|what is the total number of {}|"
     "total number of {}|how many {}|how many {} do we have|give me the number of {}|how many {} exist"
 )
 

@@ -407,7 +407,8 @@ class Phrases:
             came_by.steps[-1].relation,
             came_by.steps[-1].direction.reverse,
         ):
-            weight *= 0.4
+            # Back along the same relationship, unless a rival's name is there to be mistaken for it.
+            weight *= 0.5 if route.is_obvious else 2.5
         return weight
 
     def _routes(self) -> dict[str, list[Route]]:

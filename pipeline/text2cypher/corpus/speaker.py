@@ -13,6 +13,7 @@ T = TypeVar("T")
 # A label or a relationship is a `Field` without a key.
 Element = Field
 _TAGGED = re.compile("([A-Za-z-]+)\x01([0-9]+)\x02")
+_IDLE = "main|primary|exact|actual|specific|official|recorded|listed|known|stated|given|particular"
 _SMALL = ["two", "three", "four", "five", "ten"]
 
 
@@ -51,6 +52,10 @@ class Speaker:
         """The phrase with a mark after each word, which `untagged` takes off again."""
         number = self._tags.setdefault(elements, len(self._tags))
         return re.sub("[A-Za-z][A-Za-z-]*", lambda word: f"{word[0]}\x01{number}\x02", phrase)
+
+    def padded(self, noun: str) -> str:
+        """Now and then, with an adjective that asks for nothing."""
+        return f"{self.any(_IDLE)} {noun}" if self.chance(0.03) else noun
 
     def untagged(self, text: str) -> tuple[str, list[Tag]]:
         elements, tags, removed = list(self._tags), [], 0

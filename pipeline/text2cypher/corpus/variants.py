@@ -10,7 +10,7 @@ from functools import partial
 from rapidfuzz import fuzz
 
 from cypher.kinds import Kind, ValueKind
-from pipeline.text2cypher.corpus.domain import Domain, Written
+from pipeline.text2cypher.corpus.domain import Domain, Written, voiced
 from pipeline.text2cypher.corpus.english import plural, singular
 from pipeline.text2cypher.corpus.grammar import Generated
 from pipeline.text2cypher.corpus.promotion import name_field, promote, promoted_name
@@ -58,9 +58,12 @@ class Variant:
         rng: random.Random,
         embed: Embed,
         vary: bool = True,
+        strangers: Sequence[Relation] = (),
     ) -> None:
+        """`strangers` are relations of other domains."""
+        self._strangers = strangers
         self._domain, self._questions, self._random, self._vary = domain, questions, rng, vary
-        self._is_bare, self._is_glossed = self._chance(0.22), self._chance(0.3)
+        self._is_bare, self._is_glossed = self._chance(0.25), self._chance(0.3)
         self._flipped: set[str] = set()
         self._absent = self._draw_absent()
         self._absent_values: set[str] = set()
@@ -72,7 +75,7 @@ class Variant:
         self._promoted = [
             key for key in categories if not key.on_relation and self._chance(0.8 if self._is_bare else 0.15)
         ]
-        ontology = self._with_promoted(ontology)
+        ontology = self._with_rivals(self._with_promoted(ontology))
         index = ValueIndex(
             ontology,
             {name_field(key) if key in self._promoted else key: found for key, found in values.items()},
@@ -109,7 +112,15 @@ class Variant:
             query = query._replace(clauses=self._linked(query.clauses, list(linked.mentions)))
         except LookupError:
             return None
-        return make_example(self.space, linked, query, partial(self._word_terms, tags, drawn))
+        example = make_example(self.space, linked, query, partial(self._word_terms, tags, drawn))
+        return example and example._replace(polarities=list(self._polarities(example)))
+
+    def _polarities(self, example: Example) -> Iterator[tuple[int, int, int]]:
+        keys = [word.key for word in example.linked.words]
+        for name, term in self.space.terms.of_relation.items():
+            for place in example.allowed[:, term].nonzero()[0].tolist():
+                if sign := self._domain.polarities.get((name, *voiced(keys[example.tokens[place].start :]))):
+                    yield place, term, -sign if name in self._flipped else sign
 
     def _chance(self, probability: float) -> bool:
         return self._vary and self._random.random() < probability
@@ -142,7 +153,9 @@ class Variant:
                 values = next(
                     (it.values for it in each.properties.values() if it.kind in ("name", "code", "text")), ()
                 )
-                types[name] = NodeType(name, "", ", ".join(self._random.sample(values, min(3, len(values)))))
+                types[name] = NodeType(
+                    name, "", self._examples(self._junk() if self._chance(0.25) else values)
+                )
         for name, link in domain.relationships.items():
             phrases = [*link.forward, *(f"<{phrase}" for phrase in link.backward)]
             chosen = (
@@ -157,6 +170,8 @@ class Variant:
             words = name_words(re.sub("^<?(is|was) ", "", chosen)) + f" {name_words(target)}" * self._chance(
                 0.3 if self._is_bare else 0.04
             )
+            if self._is_bare and self._chance(0.04):
+                words = f"{singular(domain.labels[source].nouns[0])} of"
             glosses = [
                 self._random.choice(["", "that ", "which "]) + each
                 for each in (link.backward if name in self._flipped else link.forward)
@@ -195,15 +210,39 @@ class Variant:
         )
         for key in self._promoted:
             name, old, of = promoted_name(key), attributes.pop(key), self._domain.properties[key]
+            noun = singular(self._random.choice(self._domain.labels[key.owner].nouns))
+            # The values of a category are often kinds of their owner: "sports car".
+            kinds = [f"{value} {noun}" for value in of.values] if self._chance(0.3) else of.values
             types[name] = (
-                NodeType(name, "", ", ".join(of.values[:3]))
+                NodeType(name, "", self._examples(kinds))
                 if self._is_bare
                 else NodeType(name, old.words, old.gloss)
             )
-            words = self._random.choice(["has ", "has ", "in ", "of ", "", ""]) + old.words
+            words = self._random.choice(["has ", "has ", "in ", "of ", "", "", "", f"{noun} "]) + old.words
             relations[name] = Relation(name, words, ((key.owner, name),), old.gloss)
             attributes[name_field(key)] = Attribute(name_field(key), old.values, "name", is_name=True)
         return Ontology(types, relations, attributes)
+
+    def _with_rivals(self, ontology: Ontology) -> Ontology:
+        """With relations that no question means, between the same types as others that they do."""
+        relations = dict(ontology.relations)
+        for name, each in ontology.relations.items():
+            other = self._random.choice(self._strangers or [each])
+            is_said = not self._domain.all_words.isdisjoint(map(lemma, set(other.words.split()) - STOP_WORDS))
+            if self._strangers and not is_said and name in self._domain.relationships and self._chance(0.12):
+                relations[f"{name} rival"] = replace(other, name=f"{name} rival", joins=each.joins)
+        return replace(ontology, relations=relations)
+
+    def _examples(self, values: Sequence[str]) -> str:
+        return ", ".join(self._random.sample(values, min(3, len(values))))
+
+    def _junk(self) -> list[str]:
+        """Titles and codes, which say nothing of what they name."""
+        words = [
+            word for each in self._strangers[:: self._random.randint(7, 60)] for word in each.words.split()
+        ]
+        words = [word.title() for word in words if word not in STOP_WORDS] or ["X"]
+        return [" ".join(self._random.choices(words, k=self._random.randint(1, 2))) for _ in range(3)]
 
     def _words(self, own: str, names: Sequence[str], nouns: Sequence[str]) -> str:
         if not self._vary:
@@ -267,6 +306,10 @@ class Variant:
             start, size = self._random.randrange(len(words) + 1), self._random.choice([1, 1, 2])
             name = " ".join(words[start : start + size] + ["of Gold"] * self._chance(0.5)).strip("?*")
             values[self._random.choice(texts)].append(name if self._chance(0.3) else name.title())
+        # And one name may be a part of others.
+        names = [value for key in texts for value in values[key] if str(value).istitle()]
+        for each in self._random.sample(names, len(names) // 4 * self._chance(0.3)):
+            values[self._random.choice(texts)].append(f"{self._junk()[0]} {each}")
         return {key: found for key, found in values.items() if key in ontology.attributes}
 
     def _linked(self, clauses: tuple[Clause, ...], free: list[Mention]) -> tuple[Clause, ...]:
@@ -336,7 +379,7 @@ class Variant:
                 for name in used
                 if stem in map(lemma, relations[name].words.split())
             ]
-            terms = named or terms + self.space.terms.free[1:] * self._chance(0.6)
+            terms += named
         return terms + [GLUE] * (word.key in STOP_WORDS or word.key in ("named", "called"))
 
     def _is_missing(self, tag: Tag, question: str) -> bool:
