@@ -9,7 +9,8 @@ from cypher.connection import Closeable, Connection
 from pipeline.errors import PipelineError
 from pipeline.graphs.session import GraphSession
 from pipeline.runs.parsing import Text2Cypher
-from pipeline.text2cypher.reply import Reply
+from pipeline.text2cypher.outline import Part, outline
+from pipeline.text2cypher.reply import DEFAULT_FACTS, Fact, Reply
 from retrieval.schema import NodeType
 
 if TYPE_CHECKING:
@@ -29,6 +30,20 @@ class KnowledgeGraph(Closeable):
     def ask(self, question: str, *, topics: Sequence[str] = ()) -> Reply:
         """Answer with `text2cypher`. The first call loads it and reads the graph."""
         return self._parser.ask(question, topics=topics)
+
+    def retrieve(
+        self, question: str, limit: int = DEFAULT_FACTS, *, topics: Sequence[str] = ()
+    ) -> list[Fact]:
+        """The graph's best facts for a question, as sentences for a language model's prompt."""
+        return self._parser.answerer.retrieve(question, limit, topics=topics)
+
+    def outline(self) -> list[Part]:
+        """The schema in brief, as Cypher patterns with their properties."""
+        return outline(self._parser.answerer.current_view().ontology)
+
+    def warm_up(self) -> None:
+        """Load the model and read the graph now, and not at the first question."""
+        self._parser.warm_up()
 
     def cypher(
         self, query: str, parameters: dict[str, Any] | None = None, *, write: bool = False, **limits: Any

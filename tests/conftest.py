@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import string
 import subprocess
 import sys
@@ -21,6 +22,8 @@ from cypher.managed import ManagedGraph
 if "PYTEST_XDIST_WORKER" in os.environ:
     # OpenMP's threads spin while they wait, and would starve the other workers.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -196,3 +199,21 @@ def file_server():
         threading.Thread(target=http.serve_forever, args=(0.01,)).start()
         yield http
         http.shutdown()
+
+
+@pytest.fixture
+def page():
+    """Fails the test if the page opens a dialog, throws, or asks another host for anything."""
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if chromium is None:
+        pytest.skip("Chromium is not on PATH")
+    faults = []
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page()
+        page.on("dialog", lambda dialog: (faults.append("dialog"), dialog.dismiss()))
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda r: r.url.startswith(("http://127.0.0.1", "file:")) or faults.append(r.url))
+        yield page
+    assert faults == []

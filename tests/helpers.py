@@ -2,6 +2,9 @@
 
 import csv
 import json
+import subprocess
+import sys
+from contextlib import contextmanager
 
 from pipeline.datasets.logical import generate
 from pipeline.datasets.questions import QuestionSet
@@ -17,6 +20,17 @@ def report_of(folder):
 
 def predictions(folder, split="test"):
     return [json.loads(line) for line in (folder / f"predictions.{split}.jsonl").read_text().splitlines()]
+
+
+@contextmanager
+def serving(*options):
+    """The address of a `pipeline serve`."""
+    command = [sys.executable, "-m", "pipeline", "serve", "--port", "0", *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process.stdout.readline().strip()
+        finally:
+            process.terminate()
 
 
 def new_task(kind, settings=None, train=(), facts=()):

@@ -18,6 +18,7 @@ from models.errors import ModelError, first_line, is_from_gpu, is_out_of_memory
 from pipeline.cli.cypher import cypher
 from pipeline.cli.db import db
 from pipeline.cli.export import export
+from pipeline.cli.for_llms import mcp, retrieve
 from pipeline.cli.ingest import ingest
 from pipeline.cli.output import printable
 from pipeline.cli.run import run
@@ -68,7 +69,22 @@ def _message(error: Exception) -> str | None:
 
 
 @click.group(
-    cls=_Commands, commands=[run, ingest, schema, cypher, subgraph, ask, evaluate, compare, serve, export, db]
+    cls=_Commands,
+    commands=[
+        run,
+        ingest,
+        schema,
+        cypher,
+        subgraph,
+        ask,
+        retrieve,
+        evaluate,
+        compare,
+        serve,
+        mcp,
+        export,
+        db,
+    ],
 )
 @click.version_option(package_name="kgqa-pipeline")
 def main() -> None:

@@ -60,6 +60,7 @@ def ask(
         "Linked": [", ".join(answer.linked)] if answer.linked else [],
         "Facts": answer.facts,
         "Reasoning": answer.reasoning,
+        "Passed over": answer.passed_over,
         "Nodes": [node_as_text(node.name, node.labels, node.properties) for node in answer.described_nodes()],
         "Cypher": answer.cypher.split("\n") if answer.cypher else [],
         "Note": answer.notes,
@@ -144,7 +145,12 @@ def compare(folders: tuple[Path, ...], pool_seeds: bool, output_format: str) -> 
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 takes a free one."
 )
-def serve(port: int, **options: Any) -> None:
+@click.option(
+    "--marks",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="For text2cypher: the question folder for readings that are marked right.  [default: marked/GRAPH]",
+)
+def serve(port: int, marks: Path | None, **options: Any) -> None:
     """Answer questions on a web page and over a JSON API, on this machine only."""
     import socket
 
@@ -160,6 +166,6 @@ def serve(port: int, **options: Any) -> None:
     # Otherwise a small reply waits 40 ms for the client's delayed acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     with listener, load(**options) as run:
-        app = create_app(run)
+        app = create_app(run, marks)
         click.echo(f"http://127.0.0.1:{listener.getsockname()[1]}/")
         uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listener])

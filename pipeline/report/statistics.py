@@ -35,11 +35,15 @@ def summarise(records: Sequence[dict[str, Any]]) -> dict[str, Any]:
     }
 
 
+def verdict(score: float) -> str:
+    return "right" if score == 1 else "partly right" if score else "wrong"
+
+
 def rows_to_explain(records: Sequence[dict[str, Any]], metric: str) -> list[int]:
-    """The first few that are right and the first few that are wrong, so nothing is cherry-picked."""
+    """The first few that are right and the first few that are not, so nothing is cherry-picked."""
     scores = [record.get("scores", {}).get(metric, 0) for record in records]
-    right = [row for row, score in enumerate(scores) if score >= 0.5]
-    wrong = [row for row, score in enumerate(scores) if score < 0.5]
+    right = [row for row, score in enumerate(scores) if score == 1]
+    wrong = [row for row, score in enumerate(scores) if score < 1]
     return right[:_EXPLAINED] + wrong[:_EXPLAINED]
 
 

@@ -130,7 +130,7 @@ def write_folder(
             texts = {
                 "report.json": report.to_json(),
                 "recipe.json": recipe.model_dump_json(indent=2),
-                "report.html": render_report(report.model_dump(), recipe.model_dump()),
+                "report.html": render_report(report.model_dump(), recipe.model_dump(), predictions),
             } | ({"splits.json": splits.to_json()} if splits else {})
             for name, text in texts.items():
                 (draft / name).write_text(text + "\n", encoding="utf-8")

@@ -31,6 +31,7 @@ from pipeline.tasks.answers import Answer
 from pipeline.tasks.base import BasePruner
 from pipeline.tasks.properties import with_properties
 from pipeline.training.saved_model import SavedModel, reading
+from retrieval.names.completion import complete
 
 _GRAPH_CHANGED = "The graph is not the one that this model was trained on: it has changed since."
 _CLASS_CHANGED = "The model's class differs from the one that these weights were trained with."
@@ -91,6 +92,11 @@ class Run(Closeable):
                 why = learner.complete(session, [asked], [prediction]).get(0, why)
             answer = Answer.of(asked, prediction, with_properties(session, why))
             return replace(answer, notes=[*answer.notes, *self._known_faults, *self._changes(session)])
+
+    def complete(self, text: str) -> list[str]:
+        """The graph's names that `text` may be the start of."""
+        with self._lock:
+            return complete(self._current_session().names.table["name"], text)
 
     def warm_up(self) -> None:
         """Before many questions: take the training entities' embeddings from the cache, if it has them."""

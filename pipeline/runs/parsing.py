@@ -30,6 +30,7 @@ from pipeline.storage.provenance import code_of
 from pipeline.text2cypher import PRETRAINED
 from pipeline.text2cypher.glossary import Glossary, read_glossary
 from pipeline.text2cypher.reply import Reply
+from retrieval.names.completion import complete
 
 if TYPE_CHECKING:
     from pipeline.text2cypher.answerer import Answerer
@@ -89,6 +90,10 @@ class Text2Cypher(Closeable):
         if choices:
             raise PipelineError("This model answers open questions, and takes no choices.")
         return self.answerer.ask(question, topics=topics)
+
+    def complete(self, text: str) -> list[str]:
+        """The graph's names that `text` may be the start of."""
+        return complete(self.answerer.view.names, text)
 
     def warm_up(self) -> None:
         """Load the model and read the graph now, and not at the first question."""

@@ -21,6 +21,8 @@ class Node:
     relevance: float
     labels: list[str] = field(default_factory=list)
     properties: Properties = field(default_factory=dict)
+    # For an open question: its dates, from its properties and from its edges to dates.
+    dates: Properties = field(default_factory=dict)
 
     @property
     def is_value(self) -> bool:
@@ -63,12 +65,16 @@ class Explanation:
     chains: list[list[Edge]] = field(default_factory=list)
     heatmap: Heatmap | None = None
     facts: list[str] = field(default_factory=list)
+    # Walks on the best chain's path that lost to it, where dates may have decided that.
+    rivals: list[list[Edge]] = field(default_factory=list)
+    # The relations and the properties that hold dates.
+    date_fields: list[str] = field(default_factory=list)
 
     def brief(self) -> "Explanation":
         """Without the nodes and edges that are on no chain."""
         edges = list(dict.fromkeys(edge for chain in self.chains for edge in chain))
         ends = {end for edge in edges for end in (edge.source, edge.target)}
-        return replace(self, nodes=[node for node in self.nodes if node.id in ends], edges=edges)
+        return replace(self, nodes=[node for node in self.nodes if node.id in ends], edges=edges, rivals=[])
 
 
 def walk_as_text(names: Sequence[str], relations: Sequence[str], forward: Sequence[bool]) -> str:
@@ -92,9 +98,16 @@ def chain_as_text(chain: Sequence[Edge], nodes: Sequence[Node]) -> str:
         forward.append(edge.source == walk[-1])
         walk.append(edge.target if forward[-1] else edge.source)
     return walk_as_text(
-        [by_id[id].name for id in walk],
+        [by_id[id].name + as_pattern(by_id[id].dates) for id in walk],
         [edge.relation + as_pattern(edge.properties) for edge in chain],
         forward,
+    )
+
+
+def _is_dated(chain: Sequence[Edge], why: Explanation) -> bool:
+    dated = {node.id for node in why.nodes if node.dates and node.role != "topic"}
+    return any(
+        {edge.source, edge.target} & dated or edge.properties.keys() & why.date_fields for edge in chain
     )
 
 
@@ -118,6 +131,8 @@ class Answer:
     facts: list[str]
     # What the reader should know before trusting the answer.
     notes: list[str]
+    # Dated walks on the same path as the reasoning, which were passed over.
+    passed_over: list[str] = field(default_factory=list)
 
     def described_nodes(self, limit: int = 20) -> list[Node]:
         """The first nodes on the chains, or else the linked ones, that have labels or properties."""
@@ -158,4 +173,5 @@ class Answer:
             heatmap=why.heatmap,
             facts=why.facts,
             notes=notes,
+            passed_over=[chain_as_text(chain, why.nodes) for chain in why.rivals if _is_dated(chain, why)],
         )

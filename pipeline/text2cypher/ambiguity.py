@@ -83,8 +83,21 @@ def namesakes(view: View, query: Query, confidence: float) -> tuple[list[str], l
     return [], []
 
 
-def respellings(view: View, query: Query) -> Iterator[str]:
-    """A note for each value that is not read just as it was written."""
+def linked_names(view: View, query: Query) -> list[str]:
+    """The names of the nodes that the question was taken to be about."""
+    names = (
+        name
+        for each in walk(query.clauses)
+        if each.op == Op.EQUAL and each.field and (link := each.value.link(each.field))
+        for name in link.values
+        if view.ontology.attributes[each.field].is_name
+    )
+    return list(dict.fromkeys(names))
+
+
+def respellings(view: View, linked: Linked, query: Query) -> Iterator[str]:
+    """A note for each word and value that is not read just as it was written."""
+    yield from (f"“{slip}” was read as “{word}”." for slip, word in linked.slips)
     for clause in walk(query.clauses):
         if not (mention := clause.value) or not clause.field:
             continue

@@ -72,9 +72,8 @@ class Parser:
                 "attention_probs_dropout_prob": 0.0,
                 "hidden_dropout_prob": 0.0,
             }
-            network = AutoModel.from_pretrained(
-                encoder, dtype=torch.float32, add_pooling_layer=False, **settings
-            )
+            network = AutoModel.from_pretrained(encoder, dtype=torch.float32, **settings)
+            network.pooler = None
             tokenizer = Tokenizer.from_str(AutoTokenizer.from_pretrained(encoder).backend_tokenizer.to_str())
         tokenizer.no_padding()
         self.encoder = Encoder(tokenizer)

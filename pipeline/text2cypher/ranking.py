@@ -8,7 +8,7 @@ import torch
 
 from pipeline.text2cypher.parser import Parser, Prepared
 from pipeline.text2cypher.search import Parse, search
-from retrieval.parsing.confidence import Evidence, Verdict, confidence, judge
+from retrieval.parsing.confidence import Alignment, Evidence, Verdict, confidence, judge
 from retrieval.parsing.mentions import Linked
 
 # Before any calibration, a parse's confidence is its probability.
@@ -25,7 +25,12 @@ class Candidate(NamedTuple):
 
 def rank(parser: Parser, schema: Prepared, linked: Linked) -> list[Candidate]:
     """The most likely first. Their confidences add up to 1 at most."""
-    found, alignment = search(parser, schema, linked)
+    return rank_parses(parser, schema, linked, *search(parser, schema, linked))
+
+
+def rank_parses(
+    parser: Parser, schema: Prepared, linked: Linked, found: Sequence[Parse], alignment: Alignment
+) -> list[Candidate]:
     verdicts = [judge(schema.space, linked, alignment, each.query, each.actions) for each in found]
     lost = sum(
         math.exp(parse.log_probability)

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+DEFAULT_FACTS = 30
+MAX_FACTS = 1000
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -30,3 +33,26 @@ class Reply:
     declined: str | None = None
     notes: list[str] = field(default_factory=list)
     alternatives: list[Reading] = field(default_factory=list)
+    # The names of the nodes that the question was taken to be about.
+    linked: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class FactNode:
+    name: str
+    # Its source's id.
+    key: str
+    labels: list[str]
+
+
+@dataclass(frozen=True)
+class Fact:
+    """A sentence that is true of the graph."""
+
+    text: str
+    # None for a node's properties, and for what a query computed.
+    relation: str | None
+    # A relationship's source and target, or the one node.
+    nodes: list[FactNode]
+    # Comparable within one question.
+    score: float = 0.0

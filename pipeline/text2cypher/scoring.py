@@ -10,9 +10,9 @@ from typing import Any
 from cypher.errors import GraphError
 from pipeline.datasets.questions import QueryQuestion, Question
 from pipeline.errors import PipelineError
+from pipeline.report.metrics import f1, hit_at_1
 from pipeline.runtime.progress import tracked
 from pipeline.storage.cache import cached
-from pipeline.tasks.open.metrics import f1, hit_at_1
 from pipeline.text2cypher.view import View
 
 

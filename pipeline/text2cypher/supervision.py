@@ -31,6 +31,11 @@ def given_query(view: View, question: Question) -> Query | None:
 
 def from_query(answerer: Answerer, question: Question) -> Example | None:
     view, linked = answerer.view, answerer.link(question)
+    if linked and isinstance(question, QueryQuestion) and " AS answer" in question.cypher:
+        # It may be one of our own readings, which a user has marked as right.
+        for parse in search(answerer.parser, answerer.schema, linked, _BEAMS, _MARGIN)[0]:
+            if view.cypher(parse.query) == question.cypher:
+                return make_example(view.space, linked, parse.query)
     if (
         linked
         and (query := given_query(view, question))

@@ -17,10 +17,10 @@ def to_cypher(
     query: Query, ontology: Ontology, today: datetime.date, pinned: Mapping[Mention, object] | None = None
 ) -> str:
     """Its columns are `answer`, then `key` for nodes, or `answer2` and so on for further values."""
-    return "\n".join(_Compiler(query, ontology, today, pinned or {}).lines())
+    return "\n".join(Compiler(query, ontology, today, pinned or {}).lines())
 
 
-class _Compiler:
+class Compiler:
     def __init__(
         self, query: Query, ontology: Ontology, today: datetime.date, pinned: Mapping[Mention, object]
     ) -> None:
@@ -38,8 +38,7 @@ class _Compiler:
 
     def lines(self) -> list[str]:
         root, match = self._root, self._patterns.match
-        wanted = [node for node, _ in self._outputs]
-        kept = sorted({node.edge if node.parent else node.variable for node in wanted} or {root.variable})
+        wanted, kept = self._wanted()
         if not self._selection:
             self._lines += match(root, wanted, kept)
         elif (
@@ -65,6 +64,12 @@ class _Compiler:
         # The result drops repeats by itself.
         is_needless = lines[-1].startswith("WITH DISTINCT") and "DISTINCT" in ending[-1] and len(ending) == 1
         return lines[: -1 if is_needless else None] + ending
+
+    def _wanted(self) -> tuple[list[Node], list[str]]:
+        """The nodes that the result reads, and the variables that it needs."""
+        wanted = [node for node, _ in self._outputs]
+        kept = {node.edge if node.parent else node.variable for node in wanted}
+        return wanted, sorted(kept or {self._root.variable})
 
     def _is_chosen_first(self) -> bool:
         """Whether a ranking is settled before the hops above it.

@@ -192,13 +192,17 @@ def _misses_the_number(space: ActionSpace, linked: Linked, query: Query) -> bool
 
 
 def _is_echo(space: ActionSpace, linked: Linked, alignment: np.ndarray, query: Query) -> bool:
-    """Whether a query only gives back the node that the question names, though the question asks more."""
-    if query.head != Op.LIST or len(query.clauses) != 1 or linked.words[0].key not in _ASKING:
+    """Whether a query only gives back, or counts, the node that the question names, though it asks more."""
+    if query.head not in (Op.LIST, Op.COUNT) or len(query.clauses) != 1 or linked.words[0].key not in _ASKING:
         return False
     (clause,) = query.clauses
     if not (clause.field and clause.value) or clause.of_other or clause.negated:
         return False
     if not (link := clause.value.link(clause.field)) or (clause.op != Op.EQUAL and link.match > Match.FOLDED):
+        return False
+    if query.head == Op.COUNT and not (
+        space.ontology.attributes[clause.field].is_unique and link.match < Match.PART
+    ):
         return False
     own = alignment[:, [space.terms.of_type[query.root], space.terms.of_field[clause.field]]].sum(1)
     own[clause.value.start : clause.value.end] = 1

@@ -18,6 +18,7 @@ from retrieval.parsing.values import MAX_CATEGORY_WORDS, Link, Match, ValueIndex
 # Among more values than this, one is bound to be spelt like a plain word.
 _CROWD = 2000
 _MAX_MISSPELT_WORDS = 6
+_MIN_TOPIC_RATIO = 70
 
 
 class MentionLinker:
@@ -27,10 +28,11 @@ class MentionLinker:
         self._schema_words = {lemma(word) for words in ontology.words() for word in words.split()}
 
     def link(self, question: str, topics: Sequence[Link] = ()) -> Linked:
-        """Each of `topics` takes the place of the words that are most like it."""
+        """Each of `topics` replaces the words that spell it, or else the name that is most like it."""
         text = Text(question, self._schema_words)
         chosen: list[Mention] = []
-        for mention in [*_topics(text, topics), *self._best_first(text)]:
+        found = self._best_first(text)
+        for mention in [*_topics(text, topics, found), *found]:
             rivals = [other for other in chosen if other.overlaps(mention)]
             if not any(other.is_marked or _is_inside(text, mention, other) for other in rivals):
                 chosen.append(mention)
@@ -123,9 +125,16 @@ def _mention(text: Text, span: Span, links: Sequence[Link], literal: Literal | N
     return Mention(start, end, text.spelling(start, end), tuple(links), literal, is_marked)
 
 
-def _topics(text: Text, topics: Sequence[Link]) -> Iterator[Mention]:
+def _topics(text: Text, topics: Sequence[Link], found: Sequence[Mention]) -> Iterator[Mention]:
+    if not topics:
+        return
+    named = [each for each in found if each.links and not each.literal]
+    named = [each for each in named if each.is_marked] + _with_unknown_names(text, []) or named
+    named = [a for a in named if not any(a.overlaps(b) and len(b.text) > len(a.text) for b in named)]
     for name in dict.fromkeys(link.values[0].lower() for link in topics):
         ratios = {span: fuzz.ratio(name, text.spelling(*span).lower()) for span in text.spans()}
+        if named and max(ratios.values(), default=0) < _MIN_TOPIC_RATIO:
+            ratios = {(each.start, each.end): fuzz.ratio(name, each.text.lower()) for each in named}
         if ratios:
             links = [link for link in topics if link.values[0].lower() == name]
             yield replace(_mention(text, max(ratios, key=ratios.__getitem__), links), is_marked=True)

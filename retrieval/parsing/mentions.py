@@ -46,3 +46,5 @@ class Linked(NamedTuple):
     words: list[Word]
     # In the order of the text. Only unmarked ones overlap.
     mentions: list[Mention]
+    # Each slip that `question` no longer has, and the word in its place.
+    slips: tuple[tuple[str, str], ...] = ()

@@ -33,6 +33,10 @@ _EXTREMES = {
 }
 _PREPOSITION = "(in|on|at|of|for|from|to|by|with|near|under|within|during)"
 _FINITE = re.compile(r"(\w+[^s]s|is|had|can|may|won|wrote|took|ran|led|sent|bought)\b")
+_INTRANSITIVE = re.compile(
+    r"(occurred|happened|worked|lived|acted|played|appeared|starred|studied|participated|died|belonged|replied"
+    r"|stayed|competed|contributed|voted|graduated|arrived)\b(?! by)"
+)
 _PAST = re.compile(rf"(\w+ed|made|sold|paid)\b(?! {_PREPOSITION}\b)")
 
 
@@ -108,23 +112,35 @@ class _Reader:
         attribute = self._attribute(clause)
         return "link's " * attribute.field.on_relation + attribute.words
 
+    def _hop(self, name: str, clause: Clause, came_by: Step | None, is_nested: bool) -> str:
+        step, types = clause.step, self._ontology.types
+        assert step
+        is_back = came_by and step[:2] == (came_by.relation, came_by.direction.reverse)
+
+        def one(noun: str) -> str:
+            return f"no {noun}" if clause.negated else f"another {noun}" if is_back else _a(noun)
+
+        other, ends = one(self._node(step.target, clause.clauses, step)), (types[name], types[step.target])
+        is_long, words = (
+            any(each.step for each in clause.clauses),
+            self._ontology.relations[step.relation].words,
+        )
+        if step.direction == Direction.IN:
+            verb = verb_phrase(words, ends[1].words, ends[0].words)
+            # The verb must not wait for the end of a long subject.
+            return (
+                f"that {one(ends[1].words or 'thing')} {verb} ({other})"
+                if is_long
+                else f"that {other} {verb}"
+            )
+        verb = verb_phrase(words, ends[0].words, ends[1].words) + ", either way," * (
+            step.direction == Direction.BOTH
+        )
+        return f"that {verb} ({other})" if is_long and is_nested else f"that {verb} {other}"
+
     def _clause(self, name: str, clause: Clause, came_by: Step | None, is_nested: bool) -> str:
-        if step := clause.step:
-            other = self._node(step.target, clause.clauses, step)
-            is_back = came_by and step[:2] == (came_by.relation, came_by.direction.reverse)
-            other = f"{'no' if clause.negated else 'another' if is_back else 'a'} {other}"
-            other, verb = (
-                _a(other[2:]) if other.startswith("a ") else other,
-                _verb(self._ontology.relations[step.relation].words),
-            )
-            other = (
-                f"({other})"
-                if (is_nested or step.direction == Direction.IN) and any(each.step for each in clause.clauses)
-                else other
-            )
-            if step.direction == Direction.IN:
-                return f"that {other} {verb}"
-            return f"that {verb}{', either way,' * (step.direction == Direction.BOTH)} {other}"
+        if clause.step:
+            return self._hop(name, clause, came_by, is_nested)
         attribute, mention, is_not = self._attribute(clause), clause.value, "not " * clause.negated
         if attribute.bounds:
             when = self._moment(clause, attribute) if mention else "now"
@@ -179,8 +195,14 @@ def _days(days: Days) -> str:
     return f"the days from {_days(Days(first, first))} to {_days(Days(days.last, days.last))}"
 
 
-def _verb(words: str) -> str:
-    """A relation's name as a verb phrase: "works at", "is part of", "has as manager"."""
+def verb_phrase(words: str, source: str = "", target: str = "") -> str:
+    """A relation's name as a verb phrase: "works at", "is part of", "has as manager".
+
+    The nouns for its ends are not said twice: ROOM_IN_HOUSE gives "is in".
+    """
+    words = words.removeprefix(f"{source} ").removesuffix(f" {target}")
+    if _INTRANSITIVE.match(words):
+        return words
     if (_FINITE.match(words) and not words.endswith(" of")) or words.startswith("is ") or _PAST.match(words):
         return words
     return f"is {words}" if re.search(rf"\b{_PREPOSITION}\b", words) else f"has as {words}"

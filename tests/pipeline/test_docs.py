@@ -61,6 +61,14 @@ def test_asking_any_graph(cli):
     assert names["reply"].answer == ["3"]
 
 
+def test_a_graph_behind_a_language_model(cli):
+    (facts,), names = run_page("language-models.md", cli)
+    page = (DOCS / "language-models.md").read_text()
+    assert len(facts.splitlines()) == 4 and all(line in page for line in facts.splitlines())
+    assert "Walnut Cob" in names["documents"][0].page_content
+    assert "Walnut Cob" in names["found"].items[0].content
+
+
 def test_queries(cli):
     (rows, table, found), _ = run_page("neo4j.md", cli)
     assert len(rows.splitlines()) == 5

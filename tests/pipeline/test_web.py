@@ -2,37 +2,17 @@
 
 import json
 import shutil
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import httpx
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
+
+from tests.helpers import serving
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 ASKED = {"question": "What does the yak eat?", "choices": ["moss", HOSTILE]}
 JSON = {"content-type": "application/json"}
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-
-
-@contextmanager
-def serving(*options):
-    command = [
-        sys.executable,
-        "-c",
-        "from pipeline.cli import main; main()",
-        "serve",
-        "--port",
-        "0",
-        *options,
-    ]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process.stdout.readline().strip()
-        finally:
-            process.terminate()
 
 
 @pytest.fixture(scope="module")
@@ -45,26 +25,10 @@ def url(sample_run, fill):
         yield address
 
 
-@pytest.fixture
-def page():
-    """Fails the test if the page opens a dialog, throws, or asks another host for anything."""
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if chromium is None:
-        pytest.skip("Chromium is not on PATH")
-    faults = []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page()
-        page.on("dialog", lambda dialog: (faults.append("dialog"), dialog.dismiss()))
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda r: r.url.startswith(("http://127.0.0.1", "file:")) or faults.append(r.url))
-        yield page
-    assert faults == []
-
-
 def test_the_api_answers_and_describes_itself(url):
     assert url.startswith("http://127.0.0.1:")
     assert httpx.post(f"{url}api/ask", json=ASKED).json()["answer"] == HOSTILE
-    assert set(httpx.get(f"{url}openapi.json").json()["paths"]) == {"/api/ask", "/api/run"}
+    assert set(httpx.get(f"{url}openapi.json").json()["paths"]) == {"/api/ask", "/api/run", "/api/names"}
     refused = httpx.post(f"{url}api/ask", json={"question": "Why?"})
     assert (refused.status_code, refused.json()["detail"][:21]) == (422, "This model picks amon")
 
@@ -133,11 +97,31 @@ def test_the_page_draws_the_subgraph_and_a_hostile_name_stays_text(url, page):
           return frame._cyreg.cy.nodes().renderedBoundingBox().y2 <= frame.clientHeight;
         }"""
     )
+    page.get_by_text("The drawing's edges").press("Enter")
+    expect(page.locator("#edges li").filter(has_text="yak -[MemberOf]-> herd")).to_be_visible()
     assert page.locator("img").count() == 0
 
+    page.reload()
+    expect(page.locator("#answer")).to_have_text(HOSTILE)
+    expect(page.get_by_label("Choices")).to_have_value("\n".join(ASKED["choices"]))
     page.get_by_label("Choices").fill("only one")
     page.get_by_role("button", name="Ask").click()
     expect(page.get_by_role("alert")).to_contain_text("2 to 26 choices")
+    expect(page.locator("#result")).to_be_hidden()
+    assert page.evaluate(drawn) == []
+
+
+def test_the_heatmap_has_a_fixed_scale_and_the_page_fits_a_phone(url, page):
+    answer = httpx.post(f"{url}api/ask", json=ASKED, timeout=120).json()
+    heatmap = {"rows": ["today"], "columns": [f"word{n}" for n in range(30)], "values": [[0.04, 0.03] * 15]}
+    page.route("**/api/ask", lambda route: route.fulfill(json=answer | {"heatmap": heatmap}))
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(f"{url}#q=Why")
+    cells = page.locator("#heatmap td")
+    expect(cells).to_have_text(["4", "3"] * 15)
+    assert cells.first.evaluate("cell => cell.style.getPropertyValue('--heat')") == "0.04"
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert page.locator("header").bounding_box()["height"] < 110
 
 
 def test_the_report_is_whole_and_a_hostile_name_stays_text(url, page, cli, sample_run, tmp_path):
@@ -153,5 +137,12 @@ def test_the_report_is_whole_and_a_hostile_name_stays_text(url, page, cli, sampl
     for part in ("test accuracy", "Slices", "Training loss", "Time by stage", "Graph coverage"):
         assert part in text
     assert f"yak -[Eats]-> {HOSTILE}" in text
-    assert page.locator(".verdict").all_text_contents() == ["right", "wrong"]
+    assert page.locator("article .verdict").all_text_contents() == ["right", "wrong"]
+    assert (
+        "accuracy is 50.0%. That is not clearly different from picking a choice at random, which scores 50.0%"
+        in text
+    )
+    page.get_by_label("Outcome").select_option("wrong")
+    expect(page.locator("#questions td").nth(1)).to_have_text("moss")
+    expect(page.locator("#questions td").nth(2)).to_have_text(HOSTILE)
     assert page.locator("img").count() == 0

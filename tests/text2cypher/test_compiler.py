@@ -15,6 +15,7 @@ from pipeline.text2cypher.corpus.notation import read_query
 from pipeline.text2cypher.view import View
 from retrieval.parsing.choices import QuestionSpace
 from retrieval.parsing.derivation import Move, State
+from retrieval.parsing.evidence import evidence_cypher
 from retrieval.parsing.from_cypher import from_cypher, with_mentions
 from retrieval.parsing.ontology import Field
 from retrieval.parsing.query import MEASURES, Clause, Op, Query, walk
@@ -101,10 +102,16 @@ def test_random_queries_run_and_give_what_they_mean(foreign):
         random.Random(1),
     )
     space, compared = QuestionSpace(view.space, view.link("say Ax1 and Bx2 and Red and 2 and 3")), 0
+    traced = 0
     for _ in range(200):
         query = random_query(space, draw)
         rows = view.run(query)
         assert to_english(query, view.ontology).endswith(".")
+        if cypher := evidence_cypher(query, view.ontology, datetime.date.today(), 10_000):
+            roots = {root for root, _, _ in view.rows(cypher).rows}
+            if query.head == Op.LIST and rows.keys:
+                assert roots == set(rows.keys), cypher
+                traced += 1
         if has_reference(query):
             expected = {
                 str(value).lower() if not isinstance(value, float) else f"{value:.15g}"
@@ -112,7 +119,7 @@ def test_random_queries_run_and_give_what_they_mean(foreign):
             }
             assert {text.lower() for text in rows.answer} == expected, rows.cypher
             compared += bool(expected - {"0", "no"})
-    assert compared > 40
+    assert compared > 40 and traced > 10
 
 
 CREW = """

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from statistics import fmean, median
 
 from pipeline.datasets.questions import Question
+from pipeline.report.metrics import f1
 from pipeline.storage.shards import Tables
-from pipeline.tasks.open.metrics import f1
 from pipeline.tasks.open.tables import Pruned
 from retrieval.names.words import text_key
 

@@ -11,6 +11,8 @@ from pipeline.tasks.base import Prediction
 from retrieval.open.catalogue import Catalogue
 from retrieval.open.matching import Example
 
+_MAX_RIVALS = 5
+
 
 def best_candidates(candidate_scores: np.ndarray, candidate_answer: np.ndarray) -> np.ndarray:
     """Each answer's best candidate; the first of equals."""
@@ -31,13 +33,12 @@ def explain_example(
     edges: dict[tuple[int, str, int, str], Edge] = {}
     indices = {name: index for index, name in enumerate(example.answers)}
     highest = max(prediction["probabilities"].values())
-    chains = []
     best, answers = best_candidates(candidate_scores, example.candidates[:, 2]), set(prediction["prediction"])
-    for name, probability in islice(prediction["probabilities"].items(), MAX_CHAINS):
-        candidate = best[indices[name]]
-        path, middle, _ = example.candidates[candidate].tolist()
-        weight, entity, middle_id = (
-            probability / highest,
+
+    def add(candidate: int, weight: float) -> list[Edge]:
+        path, middle, answer = example.candidates[candidate].tolist()
+        name, entity, middle_id = (
+            example.answers[answer],
             int(example.entities[candidate]),
             int(example.middle_ids[middle]),
         )
@@ -54,6 +55,31 @@ def explain_example(
             key = (source, catalogue.relations[code >> 1], target)
             shown = example.relationships[example.hops[candidate, hop]] if len(example.hops) else ""
             chain.append(edges.setdefault((*key, shown), Edge(*key, weight, json.loads(shown or "{}"))))
-        if role == "answer":
-            chains.append(chain)
-    return Explanation([example.middle_names[0]], list(nodes.values()), list(edges.values()), chains, heatmap)
+        return chain
+
+    ranked = list(islice(prediction["probabilities"].items(), MAX_CHAINS))
+    walks = {name: add(best[indices[name]], probability / highest) for name, probability in ranked}
+    date_fields = list(catalogue.date_relations)
+    date_fields += [
+        key
+        for dates in (catalogue.node_dates, catalogue.relationship_dates)
+        for own in dates.values()
+        for key in own
+    ]
+    path = example.candidates[best[indices[ranked[0][0]]], 0]
+    on_path = np.flatnonzero(example.candidates[:, 0] == path) if date_fields else np.zeros(0, int)
+    losers = (
+        each
+        for each in on_path[np.argsort(-candidate_scores[on_path], kind="stable")]
+        if example.answers[example.candidates[each, 2]] not in answers
+    )
+    rivals = [add(each, 0.0) for each in islice(losers, _MAX_RIVALS)]
+    return Explanation(
+        [example.middle_names[0]],
+        list(nodes.values()),
+        list(edges.values()),
+        [chain for name, chain in walks.items() if name in answers],
+        heatmap,
+        rivals=rivals,
+        date_fields=date_fields,
+    )

@@ -10,10 +10,10 @@ from pipeline.datasets.questions import Question, QuestionSet
 from pipeline.errors import PipelineError
 from pipeline.recipes.schema import Recipe
 from pipeline.registry.spec import ModelSpec
+from pipeline.report.metrics import f1, hit_at_1
 from pipeline.storage.cache import digest, file_digest
 from pipeline.storage.shards import Tables
 from pipeline.tasks.base import Prediction, Task
-from pipeline.tasks.open.metrics import f1, hit_at_1
 
 
 @dataclass(frozen=True)

@@ -106,5 +106,5 @@ export function draw(container, answer, count, onPick) {
     added = current.add(edges.filter((edge) => touches(edge) && !strong.has(edge)).map(drawnEdge));
     (target.isNode() ? target.connectedEdges() : target).addClass("picked");
   });
-  return nodes.length;
+  return { nodes, edges };
 }

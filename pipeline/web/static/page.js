@@ -1,145 +1,135 @@
-// Text from the graph or the user is only ever set as text, never as HTML.
-import { draw } from "./drawing.js";
+// The form and the address. The address holds the question, so back, reload and a shared link all ask it again.
+import { clearDrawing, showAnswer } from "./answer.js";
+import { byId, element, fill, fillList, link } from "./dom.js";
+import { showReply, showSchema } from "./reply.js";
 
-const FIRST_NODES = 20;
-const byId = (id) => document.getElementById(id);
-let shownAnswer = null;
+const MAX_HISTORY = 50;
+const UNREACHABLE = "The server does not answer. Start `pipeline serve` again on this port, and then ask again.";
+// Requests may overtake each other. Only the latest of each kind is shown.
+const latest = { question: null, names: null };
 
-function element(tag, children = [], className = "") {
-  const made = document.createElement(tag);
-  made.className = className;
-  made.append(...children);
-  return made;
+async function call(path, body) {
+  const post = body && { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
+  const response = await fetch(`api/${path}`, post).catch(() => Promise.reject(new Error(UNREACHABLE)));
+  const result = await response.json().catch(() => ({ detail: "The server failed. Its terminal says why." }));
+  if (!response.ok) throw new Error(result.detail[0]?.msg ?? result.detail);
+  return result;
 }
 
-function showProbabilities({ probabilities, answer }) {
-  const rows = Object.entries(probabilities).sort((a, b) => b[1] - a[1]).map(([text, probability]) => {
-    const bar = element("div", [], "bar");
-    bar.style.width = `${100 * probability}%`;
-    const cells = [text, bar, `${(100 * probability).toFixed(1)}%`].map((cell) => element("td", [cell]));
-    return element("tr", cells, [answer].flat().includes(text) ? "chosen" : "");
+const showError = (error) => Object.assign(byId("error"), { hidden: false, textContent: error.message });
+const run = await call("run").catch((error) => Promise.reject(showError(error) && error));
+const isParser = run.model === "text2cypher";
+const historyKey = JSON.stringify([run.graph, run.has_choices]);
+
+// After the #, so that a question's length is no limit.
+function addressOf({ question, choices = [], topics = [], cypher }) {
+  const pairs = [["q", question], ...choices.map((each) => ["choice", each]), ...topics.map((each) => ["topic", each])];
+  return `#${new URLSearchParams(cypher ? [...pairs, ["cypher", cypher]] : pairs)}`;
+}
+
+function askedAt(address) {
+  const fields = new URLSearchParams(address.slice(1));
+  return { question: fields.get("q") ?? "", choices: fields.getAll("choice"), topics: fields.getAll("topic"), cypher: fields.get("cypher") };
+}
+
+function showHistory(added) {
+  const earlier = JSON.parse(localStorage.getItem(historyKey) ?? "[]");
+  const addresses = (added && !earlier.includes(added) ? [added, ...earlier] : earlier).slice(0, MAX_HISTORY);
+  localStorage.setItem(historyKey, JSON.stringify(addresses));
+  const title = ({ question, topics }) => (topics.length ? `${question} (${topics.join(", ")})` : question);
+  fillList("history", addresses.map((address) => link(title(askedAt(address)), address)));
+}
+
+function linkedEntity(name) {
+  if (run.has_choices) return element("span", [name]);
+  const button = Object.assign(element("button", [`${name} ✎`]), { ariaLabel: `Correct ${name}` });
+  button.addEventListener("click", () => {
+    byId("topic").value = name;
+    byId("topic").focus();
+    byId("topic").select();
+    complete();
   });
-  byId("probabilities").replaceChildren(...rows);
+  return button;
 }
 
-function showHeatmap(heatmap) {
-  byId("heatmap-part").hidden = !heatmap;
-  if (!heatmap) return;
-  const [least, most] = [Math.min(...heatmap.values.flat()), Math.max(...heatmap.values.flat())];
-  const rows = heatmap.rows.map((name, row) => {
-    const cells = heatmap.values[row].map((value, column) => {
-      const cell = element("td");
-      cell.style.setProperty("--heat", 0.05 + (0.95 * (value - least)) / (most - least || 1));
-      cell.title = `${name}, ${heatmap.columns[column]}: ${value.toFixed(3)}`;
-      return cell;
-    });
-    return element("tr", [element("th", [name]), ...cells]);
-  });
-  const head = element("tr", ["", ...heatmap.columns].map((name) => element("th", [name])));
-  byId("heatmap").replaceChildren(head, ...rows);
-}
-
-const title = (item) => item.relation ?? [item.name, ...item.labels.map((label) => `:${label}`)].join(" ");
-const propertyRows = ({ properties }) =>
-  Object.entries(properties).map(([key, value]) => element("tr", [element("th", [key]), element("td", [[value].flat().join(", ")])]));
-
-function showNodes({ nodes, chains }) {
-  const ends = new Set(chains.flat().flatMap((edge) => [edge.source, edge.target]));
-  const described = nodes.filter((node) => ends.has(node.id) && node.labels.length + propertyRows(node).length);
-  const details = (node) => element("details", [element("summary", [title(node)]), element("table", propertyRows(node), "properties")]);
-  byId("nodes").replaceChildren(...described.slice(0, FIRST_NODES).map(details));
-  byId("nodes-part").hidden = !described.length;
-}
-
-function showPicked(item) {
-  byId("picked").hidden = !item;
-  if (!item) return;
-  byId("picked-title").textContent = title(item);
-  byId("picked-properties").replaceChildren(...propertyRows(item));
-}
-
-function showDrawing() {
-  showPicked(null);
-  const drawn = draw(byId("graph"), shownAnswer, byId("count").valueAsNumber, showPicked);
-  byId("count-text").textContent = `${drawn} of ${shownAnswer.nodes.length} nodes`;
-  byId("hint").textContent = drawn
-    ? "Drag, zoom, or click a node or an edge to read it. The reasoning is in orange."
-    : "There is no subgraph for this question.";
-}
-
-// What text2cypher returns has a query and its reading, and no subgraph.
-function showReply(reply) {
-  const lines = (id, texts) => byId(id).replaceChildren(...texts.map((text) => element("li", [text])));
+async function showAddress() {
+  const asked = (latest.question = askedAt(location.hash));
+  byId("question").value = asked.question;
+  byId("choices").value = asked.choices.join("\n");
+  byId("topic").value = asked.topics[0] ?? "";
+  byId("result").hidden = byId("error").hidden = true;
+  if (!isParser) clearDrawing();
+  document.title = asked.question || "Ask the graph";
+  byId("ask").textContent = asked.question ? "Asking…" : "Ask";
+  if (!asked.question) return;
+  const result = await call("ask", asked).catch((error) => error);
+  if (asked !== latest.question) return;
+  byId("ask").textContent = "Ask";
+  if (result instanceof Error) return showError(result);
   byId("result").hidden = false;
-  byId("answer").textContent = reply.declined ? `No answer. ${reply.declined}` : reply.answer.join("; ") || "Nothing matches";
-  byId("notes").replaceChildren(...reply.notes.map((note) => element("p", [note], "note")));
-  byId("reading").textContent = `${reply.reading} Confidence: ${Math.round(100 * reply.confidence)}%.`;
-  byId("query").textContent = reply.cypher;
-  lines("alternatives", reply.alternatives.map((each) => [each.reading, ...(each.answer ?? [])].join(" ")));
-  byId("reading-part").hidden = !reply.cypher;
-  byId("alternatives-part").hidden = !reply.alternatives.length;
+  byId("copy").textContent = "Copy";
+  fill("notes", result.notes.map((note) => element("p", [note], "note")));
+  fill("linked", result.linked.map(linkedEntity));
+  fill("cypher", result.cypher ? [result.cypher] : []);
+  if (isParser) showReply(result, (cypher) => addressOf({ ...asked, cypher }));
+  else showAnswer(result);
+  showHistory(addressOf({ ...asked, cypher: null }));
 }
 
-function show(answer) {
-  if ("declined" in answer) return showReply(answer);
-  shownAnswer = answer;
-  byId("result").hidden = false;
-  byId("answer").textContent = [answer.answer].flat().join("; ") || "No answer";
-  byId("notes").replaceChildren(...answer.notes.map((note) => element("p", [note], "note")));
-  byId("reasoning").replaceChildren(...answer.reasoning.map((chain) => element("li", [chain])));
-  byId("linked").replaceChildren(...answer.linked.map((name) => element("span", [name])));
-  byId("facts").replaceChildren(...answer.facts.map((fact) => element("li", [fact])));
-  byId("facts-part").hidden = !answer.facts.length;
-  byId("cypher").textContent = answer.cypher;
-  byId("reasoning-part").hidden = byId("cypher-part").hidden = !answer.cypher;
-  byId("linked-part").hidden = !answer.linked.length;
-  byId("shown").hidden = !answer.nodes.length;
-  Object.assign(byId("count"), { max: answer.nodes.length, value: FIRST_NODES });
-  showProbabilities(answer);
-  showNodes(answer);
-  showHeatmap(answer.heatmap);
-  showDrawing();
+function go(asked) {
+  if (addressOf(asked) !== location.hash) history.pushState(null, "", addressOf(asked));
+  showAddress();
 }
 
-async function ask(event) {
+async function complete() {
+  const text = (latest.names = byId("topic").value.slice(0, 200));
+  const names = await call(`names?${new URLSearchParams({ text })}`).catch(() => []);
+  if (text === latest.names) fill("names", names.map((name) => new Option(name)));
+}
+
+async function mark() {
+  const saved = await call("marks", { ...latest.question, cypher: byId("cypher").textContent }).catch((error) => error);
+  byId("marked").textContent = saved.message ?? `Saved in ${saved.folder}, which now has ${saved.questions}.`;
+}
+
+const on = (id, event, listener) => byId(id).addEventListener(event, listener);
+const lines = (id) => byId(id).value.split("\n").filter((line) => line.trim());
+on("form", "submit", (event) => {
   event.preventDefault();
-  byId("ask").disabled = true;
-  byId("error").hidden = true;
-  try {
-    const choices = byId("choices").value.split("\n").filter((line) => line.trim());
-    const response = await fetch("api/ask", {
-      method: "POST",
-      headers: { "content-type": "application/json" },
-      body: JSON.stringify({ question: byId("question").value, choices }),
-    });
-    const body = await response.json();
-    if (!response.ok) throw new Error(body.detail[0]?.msg ?? body.detail);
-    show(body);
-  } catch (error) {
-    Object.assign(byId("error"), { hidden: false, textContent: error.message });
-  }
-  byId("ask").disabled = false;
-}
-
-byId("form").addEventListener("submit", ask);
-byId("count").addEventListener("change", showDrawing);
-byId("question").addEventListener("keydown", (event) => {
+  go({ question: byId("question").value, choices: lines("choices"), topics: lines("topic") });
+});
+on("question", "keydown", (event) => {
   if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
   event.preventDefault();
   byId("form").requestSubmit();
 });
-
-const run = await (await fetch("api/run")).json();
-byId("run").textContent = `${run.model}${run.dataset && `, trained on ${run.dataset}`}, over the graph ${run.graph}`;
-for (const id of ["view", "reasoning-part", "nodes-part", "facts-part", "linked-part", "cypher-part"]) {
-  byId(id).hidden = run.model === "text2cypher";
-}
-byId("choice-field").hidden = !run.has_choices;
-byId("example").hidden = !run.examples.length;
-byId("example").addEventListener("click", () => {
-  const example = run.examples.shift();
-  run.examples.push(example);
-  byId("question").value = example.question;
-  byId("choices").value = example.choices.join("\n");
-  byId("form").requestSubmit();
+// A topic belongs to the question that it was given for.
+on("question", "input", () => {
+  if (byId("topic").value === latest.question.topics[0]) byId("topic").value = "";
 });
+on("example", "click", () => {
+  run.examples.push(run.examples.shift());
+  go(run.examples.at(-1));
+});
+on("topic", "input", complete);
+on("mark", "click", mark);
+on("copy", "click", async () => {
+  await navigator.clipboard.writeText(byId("cypher").textContent);
+  byId("copy").textContent = "Copied";
+});
+on("forget", "click", () => {
+  localStorage.removeItem(historyKey);
+  showHistory();
+});
+addEventListener("hashchange", showAddress);
+
+byId("run").textContent = `${run.model}${run.dataset && `, trained on ${run.dataset}`}, over the graph ${run.graph}`;
+byId("main").classList.toggle("parser", isParser);
+byId("view").hidden = byId("of-model").hidden = isParser;
+byId("schema").hidden = byId("of-parser").hidden = !isParser;
+byId("choice-field").hidden = !run.has_choices;
+byId("topic-field").hidden = run.has_choices;
+byId("example").hidden = !run.examples.length;
+showHistory();
+await showAddress();
+if (isParser) call("schema").then((schema) => showSchema(schema, (question) => addressOf({ question })), showError);

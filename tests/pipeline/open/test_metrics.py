@@ -1,6 +1,6 @@
 import pytest
 
-from pipeline.tasks.open.metrics import f1, hit_at_1
+from pipeline.report.metrics import f1, hit_at_1
 
 
 @pytest.mark.parametrize(

@@ -127,6 +127,24 @@ def test_a_bare_question_gets_the_evaluated_answer_and_real_edges_to_it(dated_ru
     assert (answer.answer, answer.linked) == ([], [])
 
 
+def test_the_dates_that_decided_are_shown_beside_those_passed_over(dated_run, cli):
+    with (DATED_FOLDER / "graph.csv").open() as file:
+        edges = list(csv.reader(file))
+    own = {target for source, relation, target in edges if (source, relation) == ("Amber Heron", "ownership")}
+    periods = {
+        name: {relation: target for source, relation, target in edges if source == name} for name in own
+    }
+    printed = cli("ask", "--run", dated_run, "Who owns the Amber Heron today?")
+    reasoning, passed_over = printed.split("Reasoning:")[1].split("Passed over:")
+    for name, period in periods.items():
+        dates = ", ".join(f'{key}: "{period[key]}"' for key in ("from", "to") if key in period)
+        assert f"{name} {{{dates}}} -[owner]-> {period['owner']}" in (
+            passed_over if "to" in period else reasoning
+        )
+    with pipeline.load(dated_run) as model:
+        assert model.complete("amber h") == ["Amber Heron"]
+
+
 def test_tanet_learns_from_glove_and_shows_its_temporal_attention(run_on, tmp_path):
     (glove := tmp_path / "glove.txt").write_text("owner 1 0 0 1\nduty 0 1 0 1\nbuilt 0 0 1 1\n")
     options = ["--model", "tanet", "--set", f"tanet.glove={glove}", "--set", "train.epochs=3"]
