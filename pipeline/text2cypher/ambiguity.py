@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from pipeline.text2cypher.ranking import Candidate
 from pipeline.text2cypher.reply import Reading
 from pipeline.text2cypher.view import Rows, View
-from retrieval.parsing.direction import follows_word_order, undirected
 from retrieval.parsing.mentions import Linked
 from retrieval.parsing.ontology import Direction
 from retrieval.parsing.predicates import days_for
@@ -14,8 +13,6 @@ from retrieval.parsing.reading import to_english
 from retrieval.parsing.values import Match
 
 _TOSS_UP = 0.5
-# On the written questions of the corpus.
-_WORD_ORDER_ACCURACY = 0.88
 _MAX_TWINS = 3
 # A less likely twin is run only in place of one that found nothing.
 _MIN_TWIN = 0.05
@@ -24,27 +21,24 @@ _TWIN_SLACK = 0.5
 _MAX_NAMESAKES = 5
 
 
-def with_direction(view: View, linked: Linked, candidates: list[Candidate]) -> list[Candidate] | None:
-    """The candidates, after word order has settled a toss-up between two directions. None if it cannot."""
-    best = candidates[0]
-    alike = [each for each in candidates if undirected(each.parse.query) == undirected(best.parse.query)]
-    directed = [each for each in alike if _two_way_hops(each) == _two_way_hops(best)]
-    if len(directed) < 2 or directed[1].confidence <= _TOSS_UP * best.confidence:
-        return candidates
-    for chosen in directed:
-        if follows_word_order(chosen.parse.query, view.ontology, linked):
-            confidence = _WORD_ORDER_ACCURACY * sum(each.confidence for each in directed)
-            return [
-                chosen._replace(confidence=confidence),
-                *(each for each in candidates if not any(each is it for it in directed)),
-            ]
-    return None
+def toss_up(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """The best two, if they differ only in which way a hop runs, and neither is much the likelier."""
 
+    def blank(clause: Clause) -> Clause:
+        step = clause.step
+        if step and step.direction == Direction.IN:
+            step = step._replace(direction=Direction.OUT)
+        return clause._replace(step=step, clauses=tuple(map(blank, clause.clauses)))
 
-def _two_way_hops(candidate: Candidate) -> list[bool]:
-    return [
-        each.step.direction == Direction.BOTH for each in walk(candidate.parse.query.clauses) if each.step
+    shapes = [
+        each.parse.query._replace(clauses=tuple(map(blank, each.parse.query.clauses))) for each in candidates
     ]
+    close = [
+        each
+        for each, shape in zip(candidates, shapes, strict=True)
+        if shape == shapes[0] and each.confidence > _TOSS_UP * candidates[0].confidence
+    ]
+    return close[:2] if len(close) > 1 else []
 
 
 def twins_of(best: Candidate, candidates: Sequence[Candidate]) -> list[Candidate]:

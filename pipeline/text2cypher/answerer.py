@@ -21,8 +21,8 @@ from pipeline.text2cypher.ambiguity import (
     linked_names,
     namesakes,
     respellings,
+    toss_up,
     twins_of,
-    with_direction,
 )
 from pipeline.text2cypher.glossary import Glossary
 from pipeline.text2cypher.inputs import MAX_WORDS, tokens_of
@@ -31,7 +31,7 @@ from pipeline.text2cypher.ranking import Candidate, rank, rank_parses
 from pipeline.text2cypher.reply import DEFAULT_FACTS, MAX_FACTS, Fact, Reading, Reply
 from pipeline.text2cypher.retriever import Retriever
 from pipeline.text2cypher.search import search
-from pipeline.text2cypher.view import QUERY_SECONDS, View, as_answers
+from pipeline.text2cypher.view import QUERY_SECONDS, Rows, View, as_answers
 from retrieval.parsing.confidence import why_declined
 from retrieval.parsing.mentions import Linked
 from retrieval.parsing.reading import to_english
@@ -152,41 +152,34 @@ class Answerer(Closeable):
             return Reply(asked.text, declined="No query was found for this question.")
         twins, reason = twins_of(candidates[0], candidates), why_declined(linked, candidates[0].verdict)
         try:
-            if twins[0].verdict.missing.max() < MAX_MISSING and twins[0].confidence >= MIN_CONFIDENCE:
-                if not (settled := with_direction(self.view, linked, candidates)):
-                    return Reply(
-                        asked.text,
-                        declined=_EITHER_WAY,
-                        alternatives=self._readings(candidates[:2], run=True),
-                    )
-                candidates, twins = settled, twins_of(settled[0], settled)
             is_covered = candidates[0].verdict.missing.max() < MAX_MISSING
+            if is_covered and candidates[0].confidence >= MIN_CONFIDENCE and (both := toss_up(candidates)):
+                return Reply(asked.text, declined=_EITHER_WAY, alternatives=self._readings(both, run=True))
             if is_covered and sum(each.confidence for each in twins) >= MIN_CONFIDENCE:
                 best, rows = decide(self.view, twins)
                 if best.confidence >= MIN_CONFIDENCE:
-                    query = best.parse.query
-                    notes, readings = (
-                        ([], []) if rows.is_empty else namesakes(self.view, query, best.confidence)
-                    )
-                    return Reply(
-                        asked.text,
-                        rows.answer,
-                        rows.keys,
-                        rows.cypher,
-                        to_english(query, self.view.ontology),
-                        round(best.confidence, 3),
-                        notes=[
-                            *respellings(self.view, linked, query),
-                            *notes,
-                            *[_DOUBTFUL] * (best.confidence < 0.5),
-                        ],
-                        alternatives=readings
-                        + self._readings([each for each in candidates if each.parse.query != query]),
-                        linked=linked_names(self.view, query),
-                    )
+                    return self._answered(asked, linked, best, rows, candidates)
         except LimitError:
             reason = _TOO_LARGE
         return Reply(asked.text, declined=reason, alternatives=self._readings(candidates))
+
+    def _answered(
+        self, asked: Question, linked: Linked, best: Candidate, rows: Rows, candidates: list[Candidate]
+    ) -> Reply:
+        view, query = self.view, best.parse.query
+        notes, readings = ([], []) if rows.is_empty else namesakes(view, query, best.confidence)
+        return Reply(
+            asked.text,
+            rows.answer,
+            rows.keys,
+            rows.cypher,
+            to_english(query, view.ontology),
+            round(best.confidence, 3),
+            notes=[*respellings(view, linked, query), *notes, *[_DOUBTFUL] * (best.confidence < 0.5)],
+            alternatives=readings
+            + self._readings([each for each in candidates if each.parse.query != query]),
+            linked=linked_names(view, query),
+        )
 
     def _readings(self, candidates: list[Candidate], run: bool = False) -> list[Reading]:
         return [

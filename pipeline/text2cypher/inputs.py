@@ -19,7 +19,7 @@ from retrieval.parsing.values import Embed, Match
 MAX_WORDS = 80
 FEATURES = 9
 # The features that say whether a word is in a term's name, and in its gloss.
-_SAME_LEMMA = [2, 6]
+_SAME_LEMMA, _SAME_ROOT = [2, 6], [3, 7]
 _FORMS = (
     "^$",
     "^ha[sd] ",
@@ -129,6 +129,11 @@ class Lexicon:
         self.forms = torch.tensor([[_form(term.words), _form(term.gloss)] for term in terms.all])
         self.is_named = np.array([term.role not in INDUCED for term in terms.all])
         self._spellings = np.array(list(map(_spellings, words))).T
+
+    def is_akin(self, tokens: Sequence[Token], likeness: torch.Tensor) -> torch.Tensor:
+        """[1, tokens, terms], from one question's `likeness`."""
+        is_content = [token.flag not in _STAND_INS and token.text not in STOP_WORDS for token in tokens]
+        return likeness[..., _SAME_ROOT].amax(-1) * torch.from_numpy(np.outer(is_content, self.is_named))
 
     def likeness(self, words: Sequence[str]) -> np.ndarray:
         """[words, terms, FEATURES]"""

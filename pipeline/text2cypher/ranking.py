@@ -33,14 +33,12 @@ def rank_parses(
 ) -> list[Candidate]:
     verdicts = [judge(schema.space, linked, alignment, each.query, each.actions) for each in found]
     lost = sum(
-        math.exp(parse.log_probability)
-        for parse, each in zip(found, verdicts, strict=True)
-        if each.is_ruled_out
+        math.exp(parse.log_probability) * (1 - each.kept) for parse, each in zip(found, verdicts, strict=True)
     )
     weights, rest = parser.config.get("calibration", UNCALIBRATED), math.log1p(-min(lost, _MAX_RULED_OUT))
     candidates = []
     for parse, verdict in zip(found, verdicts, strict=True):
-        evidence = verdict.evidence.given(min(0, parse.log_probability - rest))
+        evidence = verdict.evidence.given(min(0, parse.log_probability + math.log(verdict.kept or 1) - rest))
         chance = 0 if verdict.is_ruled_out else confidence(evidence, weights)
         candidates.append(Candidate(parse, verdict._replace(evidence=evidence), chance))
     scale = max(1.0, sum(each.confidence for each in candidates))

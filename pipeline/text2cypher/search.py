@@ -48,9 +48,8 @@ def search(
     vectors = model.read(pack(segments))
     memory = model.remember(vectors, schema.terms, lexicon.roles, lexicon.forms, lexicon.nearby, batch)
     sizes = [token.end - token.start for token in tokens]
-    alignment = Alignment(
-        *(np.repeat(each[0].numpy(), sizes, 0) for each in (memory.alignment.exp(), batch.is_spelt))
-    )
+    by_token = memory.alignment.exp(), batch.is_spelt, lexicon.is_akin(tokens, batch.likeness)
+    alignment = Alignment(*(np.repeat(each[0].numpy(), sizes, 0) for each in by_token))
     space = QuestionSpace(schema.space, linked, alignment.shares.max(0) > _MIN_SAID)
     beam, best = [_Hypothesis(State(), 0.0, np.zeros((1, len(Column)), np.int64))], -math.inf
     found: dict[Query, Parse] = {}

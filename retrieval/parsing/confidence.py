@@ -11,12 +11,14 @@ from retrieval.parsing.choices import ActionSpace, used_terms
 from retrieval.parsing.derivation import Action, Move
 from retrieval.parsing.mentions import Linked, Mention
 from retrieval.parsing.query import GROUPINGS, OUTPUTS, RANKINGS, Op, Query, walk
-from retrieval.parsing.terms import GLUE, MISSING
+from retrieval.parsing.terms import GLUE, MISSING, Terms
 from retrieval.parsing.values import Match
 
 _FLOOR = 1e-4
 # A word is blamed for a refusal if it is this likely to be missing, or this unlikely to be explained.
 _BLAME = 0.4
+# Both were chosen on dev.
+_RIVAL_POWER, _PASSED_OVER = 0.7, 0.3
 _ASKING = ("what", "which", "who", "where", "when", "how", "describe")
 _TITLES = ("dr", "mr", "mrs", "ms", "miss", "prof", "professor", "sir", "doctor")
 _NEGATION_WORDS = (
@@ -34,6 +36,8 @@ class Alignment(NamedTuple):
     # [words, terms]: the probability that a word stands for a term, and 1 where it is in the term's name.
     shares: np.ndarray
     is_spelt: np.ndarray
+    # The same for a word of the same root, as "driver" is for DRIVEN_BY.
+    is_akin: np.ndarray
 
 
 class Evidence(NamedTuple):
@@ -68,6 +72,8 @@ class Verdict(NamedTuple):
     missing: np.ndarray
     # Whether the query leaves out a value, gives back only what was named, or misses the number asked for.
     is_ruled_out: bool
+    # The share of its probability that a parse keeps: less where the words name other relations.
+    kept: float
 
 
 def judge(
@@ -99,6 +105,7 @@ def judge(
         for each in actions
         if each.mention and each.field and each.op == Op.EQUAL
     ]
+    followed = [terms.of_relation[each.step.relation] for each in actions if each.step]
     evidence = Evidence(
         0,
         0,
@@ -107,7 +114,7 @@ def judge(
         float(np.log((1 - missing).clip(_FLOOR, 1)).sum()),
         float(missing.max()),
         support([terms.of_field[each.field] for each in actions if each.field and not each.mention]),
-        support([terms.of_relation[each.step.relation] for each in actions if each.step]),
+        support(followed),
         sum(each.step is not None for each in actions),
         any(link and link.match > Match.PLURAL for link in links),
         bool(ignored),
@@ -117,7 +124,17 @@ def judge(
     is_ruled_out = (
         leaves_out or _is_echo(space, linked, alignment, query) or _misses_the_number(space, linked, query)
     )
-    return Verdict(evidence, explained, missing, is_ruled_out)
+    kept = _kept(terms, Alignment(*(each[is_free] for each in aligned)), own, followed)
+    return Verdict(evidence, explained, missing, is_ruled_out, 0 if is_ruled_out else kept)
+
+
+def _kept(terms: Terms, aligned: Alignment, own: list[int], followed: list[int]) -> float:
+    """The network seldom met several relations between the same types, and heeds their words too little."""
+    akin = aligned.is_akin
+    said = 0.02 + np.maximum(aligned.shares, 0.8 * akin).max(0, initial=0)
+    beside_rival = min((said[each] / said[terms.rivals[each]].max() for each in followed), default=1)
+    is_passed_over = (akin[:, list(terms.of_relation.values())].any(1) & ~akin[:, own].any(1)).any()
+    return float(beside_rival**_RIVAL_POWER * (_PASSED_OVER if is_passed_over else 1))
 
 
 def confidence(evidence: Evidence, weights: Sequence[float]) -> float:

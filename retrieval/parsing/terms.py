@@ -1,5 +1,6 @@
 """The words of a schema. Each word of a question is aligned with one of these terms, or with none."""
 
+from collections import defaultdict
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -52,6 +53,7 @@ class Terms:
         self.all = list(numbers)
         # A noun for a type that has no name cannot be told from one for another, so it is always explained.
         self.free = [GLUE, *(number for term, number in numbers.items() if term.role in INDUCED)]
+        self.rivals = self._rivals(ontology)
         self.type_index = {name: index for index, name in enumerate(ontology.types)}
         self.distances = self._distances(ontology)
         # [terms, 2 * types]: the terms of a type's own attributes and relations, then those a hop further.
@@ -65,6 +67,18 @@ class Terms:
 
     def of_owner(self, field: Field) -> int:
         return (self.of_relation if field.on_relation else self.of_type)[field.owner]
+
+    def _rivals(self, ontology: Ontology) -> dict[int, list[int]]:
+        """For each relation's term: itself, and those of the other relations between the same types."""
+        between: dict[frozenset[str], set[int]] = defaultdict(set)
+        for name, each in ontology.relations.items():
+            for ends in each.joins:
+                between[frozenset(ends)].add(self.of_relation[name])
+        by_joins = {
+            joins: list(set().union(*(between[frozenset(ends)] for ends in joins)))
+            for joins in {each.joins for each in ontology.relations.values()}
+        }
+        return {self.of_relation[name]: by_joins[each.joins] for name, each in ontology.relations.items()}
 
     def _distances(self, ontology: Ontology) -> np.ndarray:
         """The hops between each two types, up to `MAX_DISTANCE`."""

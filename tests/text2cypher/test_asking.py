@@ -208,3 +208,15 @@ def test_a_run_learns_words_from_cypher_and_from_answers(cli, bakery, tmp_path):
     with pipeline.load(tmp_path / "run") as run:
         assert run.ask("zorbs at Station Kiosk").answer == ["1"]
         assert report_of(run.evaluate())["metrics"] == report_of(tmp_path / "run")["metrics"]
+
+
+def test_a_slip_in_an_ordinary_word_is_mended_and_said(bakery):
+    reply = bakery.ask("Wich employee has the higest salery?")
+    assert reply.answer == bakery.ask("Which employee has the highest salary?").answer != []
+    assert "“salery” was read as “salary”." in reply.notes
+    assert bakery.view.link("who reports to Sallary").question == "who reports to Sallary"
+
+
+def test_a_topic_replaces_the_name_and_no_other_words(bakery):
+    reply = bakery.ask("Who works at Station Kiosk?", topics=["Old Market"])
+    assert (reply.linked, len(reply.answer)) == (["Old Market"], 4)
