@@ -11,6 +11,7 @@ from transformers import get_linear_schedule_with_warmup
 
 from models.device import encoder_training_precision
 from pipeline.text2cypher.corpus.domain import Domain, Written
+from pipeline.text2cypher.corpus.grafting import grafted
 from pipeline.text2cypher.corpus.grammar import Generated, Grammar
 from pipeline.text2cypher.corpus.variants import Variant
 from pipeline.text2cypher.examples import Example
@@ -19,6 +20,8 @@ from pipeline.text2cypher.parser import Parser
 from retrieval.parsing.choices import ActionSpace
 from retrieval.parsing.values import Embed
 
+# How many batches of rival relationships there are for each of a domain as it is.
+_GRAFTED = 0.5
 Batch = tuple[ActionSpace, Sequence[Example]]
 
 
@@ -32,10 +35,17 @@ def corpus_batches(
         for domain, grammar in rng.sample(list(zip(domains, grammars, strict=True)), len(domains)):
             questions: list[Generated | Written] = [grammar.draw() for _ in range(generated)]
             questions += rng.sample(domain.written, min(written, len(domain.written)))
-            variant = Variant(domain, questions, rng, embed, strangers=relations)
-            examples = list(variant.examples())
-            if any(each.query for each in examples):
-                yield variant.space, examples
+            variants = [Variant(domain, questions, rng, embed, strangers=relations)]
+            if rng.random() < _GRAFTED:
+                chains = Grammar(small := grafted(domain, domains, rng), rng.getrandbits(32))
+                questions = [
+                    chains.draw(rng.choice([1, 2, 2, 3, 3, 3])) for _ in range(generated + written // 2)
+                ]
+                variants.append(Variant(small, questions, rng, embed, bare=0.6))
+            for variant in variants:
+                examples = list(variant.examples())
+                if any(each.query for each in examples):
+                    yield variant.space, examples
 
 
 class _Stream(IterableDataset):

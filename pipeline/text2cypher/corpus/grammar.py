@@ -43,7 +43,7 @@ class Grammar:
         self._phrases = Phrases(self._speaker)
         self._conditions = self._phrases.conditions
 
-    def draw(self) -> Generated:
+    def draw(self, hops: int | None = None) -> Generated:
         speaker = self._speaker
         forms = {
             self._listing: 30,
@@ -61,7 +61,7 @@ class Grammar:
             name = speaker.pick(list(self._domain.labels))
             self._phrases.may_rank = form in (self._listing, self._count, self._property)
             try:
-                text, head, clauses = form(name, speaker.pick(_HOPS))
+                text, head, clauses = form(name, hops or speaker.pick(_HOPS))
             except IndexError:
                 # The domain has no words, or no property, for what was drawn.
                 continue

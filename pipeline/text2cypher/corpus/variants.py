@@ -59,11 +59,12 @@ class Variant:
         embed: Embed,
         vary: bool = True,
         strangers: Sequence[Relation] = (),
+        bare: float = 0.25,
     ) -> None:
-        """`strangers` are relations of other domains."""
+        """`strangers` are relations of other domains. `bare` is the chance that it has no labels."""
         self._strangers = strangers
         self._domain, self._questions, self._random, self._vary = domain, questions, rng, vary
-        self._is_bare, self._is_glossed = self._chance(0.25), self._chance(0.3)
+        self._is_bare, self._is_glossed = self._chance(bare), self._chance(0.3)
         self._flipped: set[str] = set()
         self._absent = self._draw_absent()
         self._absent_values: set[str] = set()
