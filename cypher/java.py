@@ -1,16 +1,22 @@
 """Builds the command line that runs one of Neo4j's programs on the machine's Java."""
 
 import functools
+import hashlib
 import os
 import re
 import shutil
 import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from cypher.distribution import library_folder
 from cypher.errors import GraphError
 
 OLDEST_JAVA = 17
+# Only the quick compiler. A short job ends before the optimising one has repaid its time.
+QUICK_START = "-XX:TieredStopAtLevel=1"
 _ADVICE = "Install Java 17 or 21 and put it on PATH, or point JAVA_HOME at it."
 
 
@@ -25,9 +31,12 @@ def find_java() -> str:
 
 
 @functools.cache
+def _banner(java: str) -> str:
+    return subprocess.run([java, "-version"], capture_output=True, text=True).stderr
+
+
 def _major_version(java: str) -> int:
-    banner = subprocess.run([java, "-version"], capture_output=True, text=True).stderr
-    match = re.search(r'version "(?:1\.)?(\d+)', banner)
+    match = re.search(r'version "(?:1\.)?(\d+)', _banner(java))
     return int(match[1]) if match else 0
 
 
@@ -42,3 +51,29 @@ def java_command() -> list[str]:
         *(f"--add-opens=java.base/{name}=ALL-UNNAMED" for name in ("java.nio", "java.io", "sun.nio.ch")),
         *("-cp", str(library_folder() / "*")),
     ]
+
+
+@contextmanager
+def class_archive(program: str) -> Iterator[list[str]]:
+    """Options that load a program's classes from an archive (JEP 350), which its first run writes at exit.
+
+    Leave the block with an exception if Java did not end in good order.
+    """
+    banner, library = _banner(find_java()), library_folder()
+    # Java ignores an archive of another version, or of jars with other times.
+    stamp = repr([banner, library, sorted(jar.stat().st_mtime_ns for jar in library.glob("*.jar"))])
+    name = f"{program}-{hashlib.sha256(stamp.encode()).hexdigest()[:16]}.jsa"
+    archive = library.with_name("classes") / name
+    if "sharing" not in banner or os.pathsep in str(archive):
+        # It builds on Java's own archive, which some builds lack.
+        yield []
+    elif archive.exists():
+        yield [f"-XX:SharedArchiveFile={archive}", "-Xlog:cds*=off"]
+    else:
+        archive.parent.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=archive.parent) as folder:
+            yield [f"-XX:ArchiveClassesAtExit={Path(folder, name)}", "-Xlog:cds*=off"]
+            for written in Path(folder).iterdir():
+                for outdated in archive.parent.glob(f"{program}-*.jsa"):
+                    outdated.unlink(missing_ok=True)
+                written.replace(archive)

@@ -21,6 +21,8 @@ from cypher.server import discard, start
 from cypher.store import USER, Store
 from cypher.values import EdgeBatch, NodeBatch
 
+# In nodes and edges.
+_SMALL_IMPORT = 1_000_000
 _log = logging.getLogger(__name__)
 
 
@@ -120,7 +122,7 @@ class ManagedGraph(Graph):
         """
         store = Store(self._folder / f"store-{secrets.token_hex(4)}")
         try:
-            store.create(import_arguments)
+            store.create(import_arguments, is_small=info.nodes + info.edges <= _SMALL_IMPORT)
             with Connection(lambda: _address(store)) as connection:
                 create_indexes(connection, info)
                 for node_batch in nodes:

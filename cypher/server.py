@@ -144,7 +144,7 @@ def _shut_down(store: Store) -> None:
         store.stop_request.unlink()
 
 
-def _idle_seconds() -> float:
+def idle_seconds() -> float:
     setting = os.environ.get("PIPELINE_IDLE_SECONDS") or DEFAULT_IDLE_SECONDS
     try:
         return float(setting)
@@ -155,7 +155,7 @@ def _idle_seconds() -> float:
 def _launch(store: Store) -> ServerState | None:
     store.check_whole()
     _shut_down(store)
-    arguments = [str(store.folder), str(_idle_seconds()), *java_command(), _REPLY_MEMORY]
+    arguments = [str(store.folder), str(idle_seconds()), *java_command(), _REPLY_MEMORY]
     with store.log.open("wb") as log:
         supervisor = subprocess.Popen(
             [sys.executable, "-m", "cypher.supervisor", *arguments],

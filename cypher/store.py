@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cypher.errors import GraphError
-from cypher.java import java_command
+from cypher.java import QUICK_START, class_archive, java_command
 
 USER = "neo4j"
 HOST = "127.0.0.1"
@@ -71,24 +71,25 @@ class Store:
     def last_use(self) -> Path:
         return self.folder / "last-use"
 
-    def create(self, import_arguments: Sequence[str]) -> None:
+    def create(self, import_arguments: Sequence[str], is_small: bool = False) -> None:
         """Fill a new store with `neo4j-admin database import full` and give it a random password."""
         self.folder.mkdir(mode=0o700, parents=True)
         self.write_settings({})
         password = secrets.token_hex(24)
         self.password_file.touch(mode=0o600)
         self.password_file.write_text(password)
-        # Through an argument file, because other users can read a command line.
-        arguments = self.folder / "arguments"
-        arguments.write_text(f"org.neo4j.cli.AdminTool dbms set-initial-password {password}")
-        self._run_admin_tool(f"@{arguments}")
-        arguments.unlink()
         self._run_admin_tool(
+            *[QUICK_START] * is_small,
             *("org.neo4j.cli.AdminTool", "database", "import", "full", "neo4j"),
             f"--additional-config={self.folder / 'conf' / 'neo4j.conf'}",
             *import_arguments,
         )
         self._trim_transaction_log()
+        # Through an argument file, because other users can read a command line.
+        arguments = self.folder / "arguments"
+        arguments.write_text(f"org.neo4j.cli.AdminTool dbms set-initial-password {password}")
+        self._run_admin_tool(QUICK_START, f"@{arguments}")
+        arguments.unlink()
 
     def write_settings(self, extra: dict[str, str]) -> None:
         (self.folder / "conf").mkdir(exist_ok=True)
@@ -132,12 +133,13 @@ class Store:
 
     def _run_admin_tool(self, *arguments: str) -> None:
         home = {"NEO4J_HOME": str(self.folder), "NEO4J_CONF": str(self.folder / "conf")}
-        done = subprocess.run(
-            [*java_command(), *arguments],
-            cwd=self.folder,
-            env=os.environ | home,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-        )
-        if done.returncode:
-            raise self.failure("Neo4j could not build the store", done.stdout)
+        with class_archive("admin") as archive:
+            done = subprocess.run(
+                [*java_command(), *archive, *arguments],
+                cwd=self.folder,
+                env=os.environ | home,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+            )
+            if done.returncode:
+                raise self.failure("Neo4j could not build the store", done.stdout)

@@ -1,5 +1,6 @@
 """The background process that owns one Neo4j server and stops it on request or when it is idle."""
 
+import signal
 import socket
 import sys
 import time
@@ -9,6 +10,7 @@ from pathlib import Path
 import psutil
 from filelock import FileLock, Timeout
 
+from cypher.java import class_archive
 from cypher.server import ServerState, control_lock, terminate
 from cypher.store import HOST, Store
 
@@ -16,7 +18,7 @@ _POLL_SECONDS = 0.2
 
 
 def supervise(store: Store, idle_seconds: float, java: list[str]) -> None:
-    with FileLock(store.running_lock):
+    with FileLock(store.running_lock), class_archive("server") as archive:
         bolt_port, http_port = _free_ports()
         store.write_settings(
             {
@@ -26,7 +28,9 @@ def supervise(store: Store, idle_seconds: float, java: list[str]) -> None:
             }
         )
         options = [f"--home-dir={store.folder}", f"--config-dir={store.folder / 'conf'}", "--console-mode"]
-        server = psutil.Popen([*java, "org.neo4j.server.CommunityEntryPoint", *options], cwd=store.folder)
+        server = psutil.Popen(
+            [*java, *archive, "org.neo4j.server.CommunityEntryPoint", *options], cwd=store.folder
+        )
         try:
             state = ServerState(server.pid, server.create_time(), bolt_port, http_port)
             state.save(store)
@@ -38,6 +42,9 @@ def supervise(store: Store, idle_seconds: float, java: list[str]) -> None:
             terminate(server)
             server.wait()
             store.state_file.unlink(missing_ok=True)
+        # A server that was killed, or never started, leaves no archive that is worth keeping.
+        if server.returncode not in (0, 128 + signal.SIGTERM) or b"Stopped." not in store.log.read_bytes():
+            raise SystemExit(1)
 
 
 def _free_ports() -> tuple[int, int]:

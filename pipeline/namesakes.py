@@ -13,14 +13,15 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-_ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[1]
+PACKAGES = ("cypher", "ingest", "models", "pipeline", "retrieval")
 _LOADING = threading.RLock()
 
 
 def register_hidden_packages() -> None:
-    for package in ("cypher", "ingest", "models", "retrieval"):
+    for package in PACKAGES:
         found = importlib.util.find_spec(package)
-        ours = _ROOT / package
+        ours = ROOT / package
         if found is None or found.origin is None or Path(found.origin).parent.samefile(ours):
             continue
         for module in pkgutil.iter_modules([str(ours)], f"{package}."):

@@ -34,6 +34,8 @@ def home(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pipeline home")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PIPELINE_HOME", str(folder))
+        # Commands answer in the tests' own process, which has torch loaded and sees their patches.
+        patch.setenv("PIPELINE_WARM", "0")
         if data := os.environ.get("PIPELINE_DATA"):
             patch.setenv("PIPELINE_DATA", str(Path(data).absolute()))
         yield folder

@@ -60,11 +60,14 @@ def start(name: str | None, graph: str | None) -> None:
 @name_argument
 @graph_option
 def stop(name: str | None, graph: str | None) -> None:
-    """Stop a graph's server, or all of them."""
+    """Stop a graph's server, or all of them, and the warm process of `ask`."""
     from cypher.server import stop
+    from pipeline.cli import warm
 
-    for each in _all_or(name or graph):
-        stop(each.store)
+    stores = [each.store for each in _all_or(name or graph)]
+    warm.stop()
+    for store in stores:
+        stop(store)
 
 
 @db.command()
@@ -93,11 +96,15 @@ def browser(name: str | None, graph: str | None, launch: bool) -> None:
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 def drop(name: str | None, graph: str | None, uri: str | None, yes: bool) -> None:
     """Delete a graph."""
+    from pipeline.cli import warm
+
     if name and graph and name != graph:
         raise click.UsageError(f"Name one graph, not both {name!r} and {graph!r}.")
     doomed = chosen_graph(name or graph, uri)
     if not yes:
         click.confirm(f"Delete the graph {doomed.name}? (--yes skips this question)", abort=True, err=True)
+    # It may hold the graph's values.
+    warm.stop()
     doomed.drop()
 
 

@@ -10,7 +10,7 @@ from pipeline.cli.output import print_json, printable
 from pipeline.text2cypher.reply import DEFAULT_FACTS, MAX_FACTS
 
 if TYPE_CHECKING:
-    from pipeline.knowledge_graph import KnowledgeGraph
+    from pipeline.runs.parsing import Text2Cypher
 
 
 @click.command()
@@ -27,8 +27,17 @@ def retrieve(
     question: str, topics: tuple[str, ...], limit: int, output_format: str, **source: str | None
 ) -> None:
     """Print the graph's best facts for a question, one sentence a line."""
-    with _opened(**source) as graph:
-        facts = graph.retrieve(question, limit, topics=topics)
+    from pipeline.cli.warm import open_model
+
+    _check_source(source)
+    with open_model(source) as call:
+        call(_print_facts, question, limit, topics, output_format)
+
+
+def _print_facts(
+    parser: "Text2Cypher", question: str, limit: int, topics: tuple[str, ...], output_format: str
+) -> None:
+    facts = parser.answerer.retrieve(question, limit, topics=topics)
     if output_format == "json":
         print_json(list(map(asdict, facts)))
     elif facts:
@@ -49,13 +58,13 @@ def mcp(**source: str | None) -> None:
         if not str(error.name).startswith("mcp"):
             raise
         raise click.ClickException("Install the project with its extra: pip install '.[mcp]'.") from None
-    with _opened(**source) as graph:
+    from pipeline import open_graph
+
+    _check_source(source)
+    with open_graph(source["graph"] or "", uri=source["uri"], glossary=source["glossary"]) as graph:
         create_server(graph).run()
 
 
-def _opened(graph: str | None, uri: str | None, glossary: str | None) -> "KnowledgeGraph":
-    from pipeline import open_graph
-
-    if graph is None and uri is None:
+def _check_source(source: dict[str, str | None]) -> None:
+    if source["graph"] is None and source["uri"] is None:
         raise click.UsageError("Give --graph or --uri.")
-    return open_graph(graph or "", uri=uri, glossary=glossary)

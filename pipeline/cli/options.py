@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from cypher.graph import Graph
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 uri_option = click.option(
     "--uri",
@@ -37,6 +39,15 @@ def format_option(*formats: str) -> Callable[[Command], Command]:
     return click.option(
         "--format", "output_format", type=NearestChoice(formats), default=formats[0], show_default=True
     )
+
+
+def run_options(command: Command) -> Command:
+    """The arguments of `pipeline.load`."""
+    folder = click.option(
+        "--run", "folder", type=FOLDER, help="A finished run's folder. Without it, text2cypher answers."
+    )
+    model = click.option("--model", metavar="MODULE:CLASS", help="The class, if the run's model is your own.")
+    return folder(graph_option(uri_option(glossary_option(model(device_option(command))))))
 
 
 def key_values(_context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:

@@ -20,8 +20,8 @@ def printable(text: str, keep: str = "") -> str:
     return _CONTROL.sub(lambda match: match[0] if match[0] in keep else ascii(match[0])[1:-1], text)
 
 
-def print_json(value: Any) -> None:
-    text = json.dumps(_finite(value), indent=2, ensure_ascii=False)
+def print_json(value: Any, indent: int | None = 2) -> None:
+    text = json.dumps(_finite(value), indent=indent, ensure_ascii=False)
     click.echo(_CONTROL.sub(lambda match: "\n" if match[0] == "\n" else f"\\u{ord(match[0]):04x}", text))
 
 

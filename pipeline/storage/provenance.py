@@ -16,8 +16,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_ROOT = Path(__file__).parents[2]
-_PACKAGES = ("cypher", "ingest", "models", "pipeline", "retrieval")
+from pipeline.namesakes import PACKAGES, ROOT
+
 # Each module's source as last read, with the spec that Python had loaded it by, if it had.
 _read: dict[str, tuple[Any, bytes]] = {}
 
@@ -39,13 +39,13 @@ def code_of(modules: Iterable[str], *, follow: Callable[[str], bool] = lambda _:
     while pending:
         if (module := pending.pop()) in sources:
             continue
-        if (package := module.partition(".")[0]) in _PACKAGES or follow(package):
+        if (package := module.partition(".")[0]) in PACKAGES or follow(package):
             sources[module] = _source(module)
             pending += _imports(module, sources[module])
         else:
             libraries.add(package)
     # The pipeline's own data are recipes, pages and questions, which count by what is read from them.
-    packages = {module.partition(".")[0] for module in sources}.intersection(_PACKAGES) - {"pipeline"}
+    packages = {module.partition(".")[0] for module in sources}.intersection(PACKAGES) - {"pipeline"}
     parts = [*map(_hash, map(sources.get, sorted(sources))), *map(_data_digest, sorted(packages))]
     versions = {name: version for name in sorted(libraries) if (version := _version(name))}
     python = "{}.{}".format(*sys.version_info)
@@ -59,9 +59,9 @@ def code_of_stage(stage: str) -> Code:
 
 @functools.cache
 def _modules() -> list[str]:
-    paths = (path for package in _PACKAGES for path in (_ROOT / package).rglob("[!.]*.py"))
+    paths = (path for package in PACKAGES for path in (ROOT / package).rglob("[!.]*.py"))
     return [
-        ".".join(path.relative_to(_ROOT).with_suffix("").parts).removesuffix(".__init__") for path in paths
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__") for path in paths
     ]
 
 
@@ -84,12 +84,12 @@ def locate(package: str) -> Path | None:
 def is_ours(module: str) -> bool:
     """Whether a loaded module is the pipeline's. A script may have a `models` of its own."""
     file = getattr(sys.modules.get(module), "__file__", None)
-    return module.partition(".")[0] in _PACKAGES and (file is None or Path(file) == _path(module))
+    return module.partition(".")[0] in PACKAGES and (file is None or Path(file) == _path(module))
 
 
 def _path(module: str) -> Path:
     package, *rest = module.split(".")
-    path = (_ROOT / package if package in _PACKAGES else locate(package) or Path(os.devnull)).joinpath(*rest)
+    path = (ROOT / package if package in PACKAGES else locate(package) or Path(os.devnull)).joinpath(*rest)
     return path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
 
 
@@ -134,7 +134,7 @@ def _imports(module: str, source: bytes) -> list[str]:
 @functools.cache
 def _data_digest(package: str) -> str:
     """A digest of a package's other files, such as its Cypher queries."""
-    paths = (path for path in (_ROOT / package).rglob("[!.]*") if "__pycache__" not in path.parts)
+    paths = (path for path in (ROOT / package).rglob("[!.]*") if "__pycache__" not in path.parts)
     files = sorted(path for path in paths if path.is_file() and ".py" not in path.name)
     return "".join(path.name + _hash(_text(path)) for path in files)
 
