@@ -1,5 +1,6 @@
 """The command line. A part imports its own modules, so that it is not charged for another's memory."""
 
+import os
 import shlex
 import subprocess
 import sys
@@ -124,6 +125,7 @@ def asking(**options):
 @exported_option
 @click.option("--graphs", type=click.IntRange(min=1), help="A step. By default 32 on a CPU and 512 on a GPU.")
 @count("--steps", 8, "In each of four passes.")
+@click.option("--compiled", is_flag=True, help="Also under torch.compile, which the product does not use.")
 def gnn(**options):
     """Training and inference of the GNN at the paper's size."""
     from benchmarks.model_speed import time_gnn
@@ -144,6 +146,7 @@ def masked_lm(**options):
 
 @main.command()
 @exported_option
+@click.option("--limit", type=click.IntRange(min=1), help="Train on the first questions only.")
 def paper_epoch(**options):
     """OpenBookQA epochs of the `paper` recipe. For a GPU."""
     from benchmarks.model_speed import time_paper_epoch
@@ -154,10 +157,32 @@ def paper_epoch(**options):
 @main.command()
 @click.argument("folder", type=Path)
 def export(folder):
-    """Write what gnn, masked-lm and paper-epoch read, for another machine."""
+    """Write what gpu, gnn, masked-lm and paper-epoch read, for another machine."""
+    from benchmarks.device_check import export_shards
     from benchmarks.model_speed import export_subgraphs
 
     export_subgraphs(folder)
+    export_shards(folder / "check")
+
+
+@main.command()
+@click.argument("exported", type=click.Path(exists=True, file_okay=False, path_type=Path))
+def gpu(exported):
+    """Check every model against the CPU, and time the GNN and a `paper` epoch. Needs no Java and no hub.
+
+    EXPORTED is what `export` wrote. Without a GPU this is a rehearsal, on a few questions.
+    """
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    from benchmarks.device_check import check_all
+    from benchmarks.model_speed import ON_GPU, time_gnn, time_paper_epoch
+
+    print("" if ON_GPU else "There is no GPU. This rehearsal compares the CPU with itself.\n", end="")
+    failed = check_all(exported / "check")
+    time_gnn(exported, None, 8 if ON_GPU else 1)
+    time_paper_epoch(exported, None if ON_GPU else 2)
+    if failed:
+        raise click.ClickException(f"These differ from the CPU: {', '.join(failed)}.")
 
 
 @main.command()

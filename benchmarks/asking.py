@@ -14,6 +14,7 @@ import psutil
 
 import pipeline
 from benchmarks.measure import PIPELINE, SCALE, Meter, measure_command
+from pipeline.cli import warm
 
 _CLIENTS = 16
 
@@ -35,7 +36,10 @@ def time_asking(run, questions):
             "--",
             question,
         ]
-        print(f"`pipeline ask`, one question with loading the model: {measure_command(command)['whole']}")
+        warm.stop()
+        for what in ("the first, which loads the model", "a second time"):
+            print(f"`pipeline ask`, {what}: {measure_command(command)['whole']}")
+        warm.stop()
         _through_http(run, records)
         _through_the_api(run, records)
 

@@ -63,7 +63,7 @@ def training_set(exported):
     return questions, read_tables(retrieved.folder)
 
 
-def time_gnn(exported, graphs, steps):
+def time_gnn(exported, graphs, steps, compiled=False):
     batches, edge_types = gnn_batches(training_set(exported)[1], graphs or (512 if ON_GPU else 32), steps)
     size = batches[0].num_graphs
     nodes, edges = (
@@ -78,6 +78,8 @@ def time_gnn(exported, graphs, steps):
         conv.forward = partial(conv_by_edges, conv)
     context = torch.randn(size, WIDTH, device=DEVICE)
     _time_steps("product", model, context, batches, passes=4)
+    if compiled:
+        _time_steps("under torch.compile", torch.compile(model, dynamic=True), context, batches, passes=4)
     # Its memory goes by the edge, and a GPU's step would not fit.
     if not ON_GPU:
         _time_steps("our own plain baseline", plain, context, batches[:1], passes=2)
@@ -136,9 +138,11 @@ def time_masked_lm(exported, model, pairs):
     print(f"  mean rank correlation within a subgraph: {agreement:.5f}")
 
 
-def time_paper_epoch(exported):
+def time_paper_epoch(exported, limit):
     questions, retrieved = training_set(exported)
-    pruned = collect_tables(_prune_at_random(retrieved))
+    questions = questions[:limit]
+    subgraphs = retrieved["subgraphs"].slice(0, sum(len(question.choices) for question in questions))
+    pruned = collect_tables(_prune_at_random(retrieved | {"subgraphs": subgraphs}))
     with _encoder(exported, None) as name:
         task = _paper_task({"encoder.name": name})
         learner = task.learner_class().create(task, questions, pruned)
@@ -147,7 +151,8 @@ def time_paper_epoch(exported):
     unfrozen = task.recipe.train.frozen_encoder_epochs + 1
     for epoch in (1, 2, unfrozen, unfrozen + 1, unfrozen + 2):
         cost = _cost(partial(trainer.run_epoch, epoch, 0))
-        print(f"Epoch, encoder {'frozen' if epoch < unfrozen else 'learning'}: {cost}")
+        encoder = "frozen" if epoch < unfrozen else "learning"
+        print(f"Epoch of {len(questions):,} questions, encoder {encoder}: {cost}", flush=True)
 
 
 def _cost(work):

@@ -75,6 +75,9 @@ class Graph(ABC):
         """Keeps other loads and drops waiting, where the graph has a lock for that."""
         return nullcontext()
 
+    def start_soon(self) -> None:  # noqa: B027
+        """Start the graph's server in the background, if it is ours to start."""
+
     def fingerprint(self) -> str:
         return hashlib.sha256(f"{self.info().digest} {self.last_edit()}".encode()).hexdigest()[:32]
 

@@ -6,6 +6,7 @@ import os
 import re
 import secrets
 import shutil
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
@@ -62,6 +63,14 @@ class ManagedGraph(Graph):
                 raise
         # An ingest replaced the store just then.
         return self.address()
+
+    def start_soon(self) -> None:
+        def attempt() -> None:
+            # The first query meets the same fault, and reports it.
+            with suppress(GraphError, OSError):
+                self.address()
+
+        threading.Thread(target=attempt, daemon=True).start()
 
     def connect(self) -> Connection:
         """Connect to the current store only: after a replacement, ids would mean other entities."""

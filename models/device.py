@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import joblib
 import torch
 
 from models.errors import ModelError, first_line
@@ -15,6 +16,10 @@ from models.errors import ModelError, first_line
 _MIN_FREE_BYTES = 512 * 2**20
 _chosen: torch.device | None = None
 log = logging.getLogger(__name__)
+
+# torch counts the host's cores, and not those of a container's CPU quota.
+if "OMP_NUM_THREADS" not in os.environ and joblib.cpu_count() < torch.get_num_threads():
+    torch.set_num_threads(joblib.cpu_count())
 
 
 def choose_device(name: str | None) -> None:

@@ -1,5 +1,6 @@
 """An encoder-decoder model, such as Flan-T5, that reads all choices and names one by its letter."""
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Self, cast
 
@@ -10,7 +11,7 @@ from transformers.activations import NewGELUActivation
 
 from models.context_tokens import LABELS, ContextTokenizer, Layout, Pooling, PromptTokenizer
 from models.errors import loading
-from models.text_encoder import TextEncoder, read_config
+from models.text_encoder import Bucket, TextEncoder, read_config
 
 
 class Reader(TextEncoder):
@@ -45,16 +46,24 @@ class Reader(TextEncoder):
         """Stay in eval mode: dropout costs time, and only adds noise to a short fine-tuning."""
         return super().train(False)
 
-    def _token_vectors(self, input_ids: Tensor, mask: Tensor, segments: Tensor) -> Tensor:
-        states = self.transformer.get_encoder()(input_ids=input_ids, attention_mask=mask).last_hidden_state
+    def _token_vectors(self, buckets: Sequence[Bucket]) -> Iterator[Tensor]:
+        encoder = self.transformer.get_encoder()
+        states = [encoder(input_ids=ids, attention_mask=mask).last_hidden_state for ids, mask, _ in buckets]
+        masks = [bucket.mask for bucket in buckets]
+        # One call for all buckets. On so few tokens, a call's time is that of reading the weights.
         decoded = self.transformer.get_decoder()(
-            input_ids=input_ids.new_tensor(self._opening).expand(len(input_ids), -1),
-            encoder_hidden_states=states,
-            encoder_attention_mask=mask,
+            input_ids=masks[0].new_tensor(self._opening).expand(sum(map(len, masks)), -1),
+            encoder_hidden_states=_padded(states),
+            encoder_attention_mask=_padded(masks),
             use_cache=False,
         ).last_hidden_state[:, -1]
         by_segment = nn.functional.pad((decoded @ self.letters.T).float().log_softmax(1), (1, 0))
-        return torch.cat([states.float(), by_segment.gather(1, segments).unsqueeze(2)], 2)
+        for bucket, own, scores in zip(buckets, states, by_segment.split(list(map(len, masks))), strict=True):
+            yield torch.cat([own.float(), scores.gather(1, bucket.segments).unsqueeze(2)], 2)
+
+
+def _padded(buckets: Sequence[Tensor]) -> Tensor:
+    return nn.utils.rnn.pad_sequence([row for bucket in buckets for row in bucket], batch_first=True)
 
 
 def encoder_class(name: str | Path) -> type[TextEncoder]:

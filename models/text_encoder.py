@@ -1,8 +1,9 @@
 """A Hugging Face encoder that turns `Tokens` into one vector for each question and choice."""
 
 import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -19,6 +20,14 @@ from models.errors import NO_CODE, NO_CODE_OR_KERNELS, loading
 _CALL_COST = {"cpu": 48, "cuda": 6000}
 _LINEAR = (nn.Linear, transformers.Conv1D)
 DECODER_ONLY = "decoder-only model, whose tokens cannot see those after them"
+
+
+class Bucket(NamedTuple):
+    """Sequences of about one length. Each is [sequences, tokens]."""
+
+    input_ids: Tensor
+    mask: Tensor
+    segments: Tensor
 
 
 class TextEncoder(nn.Module):
@@ -107,22 +116,26 @@ class TextEncoder(nn.Module):
         shared_slots[tokens.pool_index[owned]] = tokens.vectors + sequence[owned]
 
         starts = tokens.lengths.cumsum() - tokens.lengths
-        sums = torch.zeros(discard + 1, self.width, device=device)
+        buckets, bucket_slots = [], []
         for group in group_by_length(tokens.lengths, device.type):
             positions = np.arange(tokens.lengths[group].max())
             real = positions < tokens.lengths[group, None]
             at = np.where(real, starts[group, None] + positions, 0)
             ids = np.where(real, tokens.ids[at], self.tokenizer.pad_token_id or 0)
             columns = np.stack([ids, real, tokens.segments[at], np.where(real, slots[at], discard)])
-            input_ids, mask, segments, slot = self._on_device(columns)
-            hidden = self._token_vectors(input_ids, mask, segments)
+            *bucket, slot = self._on_device(columns)
+            buckets.append(Bucket(*bucket))
+            bucket_slots.append(slot)
+        sums = torch.zeros(discard + 1, self.width, device=device)
+        for slot, hidden in zip(bucket_slots, self._token_vectors(buckets), strict=True):
             sums = sums.index_add(0, slot.flatten(), hidden.flatten(0, 1).float())
         means = sums / self._on_device(np.bincount(slots, minlength=discard + 1).clip(min=1)).unsqueeze(1)
         return means[: tokens.vectors] + means.index_select(0, self._on_device(shared_slots))
 
-    def _token_vectors(self, input_ids: Tensor, mask: Tensor, segments: Tensor) -> Tensor:
-        extra = {"token_type_ids": segments} if self._has_segments else {}
-        return self.transformer(input_ids=input_ids, attention_mask=mask, **extra).last_hidden_state
+    def _token_vectors(self, buckets: Sequence[Bucket]) -> Iterator[Tensor]:
+        for input_ids, mask, segments in buckets:
+            extra = {"token_type_ids": segments} if self._has_segments else {}
+            yield self.transformer(input_ids=input_ids, attention_mask=mask, **extra).last_hidden_state
 
     def _on_device(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).long().to(self.transformer.device, non_blocking=True)

@@ -3,11 +3,14 @@
 # ruff: noqa: E402
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from pipeline.namesakes import register_hidden_packages
 
 register_hidden_packages()
+# OpenMP reads this as torch is imported. On a busy machine, spinning threads starve each other.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 from cypher.errors import GraphError
 from ingest.errors import InputError

@@ -7,7 +7,7 @@ import pytest
 import torch
 from click.testing import CliRunner
 
-from benchmarks import stages
+from benchmarks import device_check, stages
 from benchmarks.__main__ import main
 from benchmarks.measure import Cost, check_growth, measure_command
 from benchmarks.plain import conv_by_edges
@@ -64,3 +64,13 @@ def test_the_plain_layer_is_the_products():
     edges = Edges(torch.randint(6, (2, 20)), torch.randint(3, (20,)))
     graph = GraphFeatures(edges, torch.randn(4, 4), node, torch.randn(3, 8), torch.randn(3, 4))
     torch.testing.assert_close(conv_by_edges(conv, x, graph), conv(x, graph))
+
+
+def test_the_device_check_resumes_exactly_and_reports_a_model_that_fails(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(device_check, "CASES", {"choice reader": device_check.CASES["choice reader"]})
+    device_check.export_shards(tmp_path)
+    if not torch.cuda.is_available():
+        assert set(device_check.check_model(tmp_path, "choice reader").values()) == {0}
+    (tmp_path / "choice reader/features.arrow").unlink()
+    assert device_check.check_all(tmp_path) == ["choice reader"]
+    assert "ok   pruning" in capsys.readouterr().out

@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     "--model", metavar="NAME|MODULE:CLASS", help="Such as qagnn, text2cypher, lm, or your own class."
 )
 @click.option(
-    "--recipe", metavar="NAME|FILE", help="quick (the default on a CPU), best (on a GPU), paper or a file."
+    "--recipe",
+    metavar="NAME|FILE",
+    help="quick, standard, best, paper or a file. By default, one that suits the set and the device.",
 )
 @click.option(
     "--facts",
@@ -72,3 +74,13 @@ def print_scores(report: "Report") -> None:
     ]
     if rows:
         print_table(("split", "questions", "metric", "score", "95% interval"), rows)
+    notes = []
+    if rows and (facts := report.facts):
+        source = "the set's open book" if facts["source"] == report.dataset else facts["source"]
+        notes.append(
+            f"The model read text too: those of the {facts['count']:,} facts in {source} that fit best."
+        )
+    if any(row[2] == "reader_alone_accuracy" for row in rows):
+        notes.append("reader_alone_accuracy is what the same reader scores without the graph.")
+    for note in notes:
+        click.echo(printable(note))

@@ -72,12 +72,12 @@ def stop() -> None:
 def _call(*arguments: Any) -> None:
     request, identity = Request(arguments, Path.cwd(), sys.stderr.isatty()), _identity()
     (folder := home() / "warm").mkdir(mode=0o700, parents=True, exist_ok=True)
-    files, printed = Files.of(folder), []
+    files = Files.of(folder)
     # It may go idle, or be replaced by another command, at any moment.
     for _ in range(_ATTEMPTS):
         with suppress(EOFError, ConnectionError), _connect(files, identity) as connection:
             connection.send(request)
-            printed.clear()
+            printed = []
             while (message := connection.recv())[0] != "done":
                 if message[0] == "stdout":
                     printed.append(message[1])

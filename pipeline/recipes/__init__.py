@@ -21,6 +21,8 @@ from pipeline.registry.spec import ModelSpec
 from pipeline.runtime.devices import VARIABLE
 
 _MODEL_RECIPES = {path.stem: path for path in (Path(__file__).parent / "models").glob("*.toml")}
+# On these, `standard` has been measured to beat `quick`.
+_STANDARD_SETS = ("obqa", "csqa")
 log = logging.getLogger(__name__)
 
 
@@ -59,6 +61,7 @@ class Resolved(NamedTuple):
 
 def default_recipe(dataset: str | Path, device: str | None = None) -> str:
     """`best` on a GPU, except for the sets that are there to be tried in a minute."""
+    on_a_cpu = "standard" if dataset in _STANDARD_SETS else "quick"
     device = device or os.environ.get(VARIABLE) or "auto"
     # Asking torch takes seconds, which a machine without NVIDIA's driver is spared.
     if (
@@ -66,10 +69,10 @@ def default_recipe(dataset: str | Path, device: str | None = None) -> str:
         or device == "cpu"
         or (device == "auto" and not shutil.which("nvidia-smi"))
     ):
-        return "quick"
+        return on_a_cpu
     from models.device import best_device
 
-    return "best" if best_device().type == "cuda" else "quick"
+    return "best" if best_device().type == "cuda" else on_a_cpu
 
 
 def resolve(recipe: str | Path, overrides: Mapping[str, Any], *, dataset: str | Path, task: str) -> Resolved:

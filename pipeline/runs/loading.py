@@ -84,7 +84,11 @@ class Run(Closeable):
         asked = Question.checked("asked", question, choices, topics=topics)
         self._check_kind(asked)
         with self._lock, using_device(self._device):
-            session, learner = self._current_session(), self._model.learner
+            session = self._current_session()
+            if "_model" not in vars(self):
+                # Java starts while torch is imported.
+                session.graph.start_soon()
+            learner = self._model.learner
             retrieved = collect_tables(learner.task.retrieve(session, [asked]))
             examples = learner.examples([asked], collect_tables(self._pruner([asked], retrieved)))
             with learner.inference():

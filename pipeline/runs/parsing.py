@@ -265,6 +265,8 @@ class _Work:
 
 
 def _answerer(graph: Graph, glossary: Glossary, model: Path) -> "Answerer":
+    # Java starts while torch is imported.
+    graph.start_soon()
     from pipeline.text2cypher.answerer import Answerer
 
     return Answerer(graph, glossary, model)

@@ -1,4 +1,6 @@
 import hashlib
+import os
+import subprocess
 
 import pytest
 
@@ -33,3 +35,29 @@ def test_missing_and_old_java_are_named(monkeypatch, tmp_path):
     (tmp_path / "bin" / "java").chmod(0o755)
     with pytest.raises(GraphError, match="too old"):
         java.find_java()
+
+
+def test_a_class_archive_is_kept_only_after_a_good_run_and_only_for_its_jars(tmp_path, monkeypatch):
+    (library := tmp_path / "jars").mkdir()
+    (library / "a.jar").touch()
+    monkeypatch.setattr(java, "library_folder", lambda: library)
+
+    def version(options):
+        # With this flag, Java fails if it cannot use the archive.
+        subprocess.run([java.find_java(), "-Xshare:on", *options, "-version"], check=True)
+        return options[0].partition("=")[0]
+
+    with pytest.raises(KeyboardInterrupt), java.class_archive("test") as options:
+        if not options:
+            pytest.skip("This Java has no class archive")
+        version(options)
+        raise KeyboardInterrupt
+    assert not any((tmp_path / "classes").iterdir())
+    used = []
+    for jars_changed in (False, False, True):
+        if jars_changed:
+            os.utime(library / "a.jar", (1, 1))
+        with java.class_archive("test") as options:
+            used.append(version(options))
+    assert used == ["-XX:ArchiveClassesAtExit", "-XX:SharedArchiveFile", "-XX:ArchiveClassesAtExit"]
+    assert len(list((tmp_path / "classes").iterdir())) == 1

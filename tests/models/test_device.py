@@ -1,5 +1,8 @@
 """Choosing a device. An emulated GPU fails in torch's own words; a real one is used where there is one."""
 
+import os
+import subprocess
+import sys
 import warnings
 from types import SimpleNamespace
 
@@ -127,6 +130,16 @@ def test_too_large_a_tensor_ends_a_command_with_one_line_and_a_bug_does_not(cli,
     monkeypatch.setattr("pipeline.runs.orchestrator.run", lambda *_, **__: torch.ones(2) @ torch.ones(3))
     with pytest.raises(RuntimeError, match="size"):
         cli("run", "--dataset", "sample")
+
+
+def test_threads_keep_to_a_cpu_quota_and_do_not_spin():
+    settings = {name: value for name, value in os.environ.items() if "OMP_" not in name}
+    code = "import pipeline, models.device, torch; print(torch.get_num_threads())"
+    # joblib takes this limit as it does a container's.
+    settings |= {"LOKY_MAX_CPU_COUNT": "1", "OMP_DISPLAY_ENV": "verbose"}
+    done = subprocess.run([sys.executable, "-c", code], env=settings, capture_output=True, text=True)
+    assert done.stdout == "1\n"
+    assert "GOMP_SPINCOUNT = '0'" in done.stderr
 
 
 @needs_gpu

@@ -136,7 +136,8 @@ def test_best_reads_facts_keeps_them_and_reports_the_reader_alone(cli, tiny_enco
         tmp_path / "facts.txt",
     ]
     command += [f"--set={key}={value}" for key, value in settings.items()]
-    cli(*command, "--set=encoder.frozen_layers=1", "--out", tmp_path / "tuned")
+    printed = cli(*command, "--set=encoder.frozen_layers=1", "--out", tmp_path / "tuned")
+    assert "2 facts in facts.txt" in printed and "reader scores without the graph" in printed
     cli(*command, "--set=train.epochs=0", "--set=encoder.sentences=1", "--out", tmp_path / "untuned")
     (tmp_path / "facts.txt").unlink()
 

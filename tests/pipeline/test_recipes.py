@@ -94,10 +94,10 @@ def test_a_file_and_set_say_the_same(tmp_path_factory, settings, ending, encodin
 @pytest.mark.parametrize(
     ("has_driver", "device", "found", "expected"),
     [
-        (False, None, "cuda", "quick"),
-        (True, None, "cpu", "quick"),
+        (False, None, "cuda", "standard"),
+        (True, None, "cpu", "standard"),
         (True, None, "cuda", "best"),
-        (True, "cpu", "cuda", "quick"),
+        (True, "cpu", "cuda", "standard"),
         (False, "cuda:1", "cuda", "best"),
     ],
 )
@@ -107,6 +107,7 @@ def test_best_is_the_default_on_a_gpu(monkeypatch, has_driver, device, found, ex
     monkeypatch.delenv("PIPELINE_DEVICE", raising=False)
     assert default_recipe("obqa", device) == expected
     assert default_recipe("sample", device) == "quick"
+    assert default_recipe("medqa", device) == expected.replace("standard", "quick")
     monkeypatch.setenv("PIPELINE_DEVICE", device or "auto")
     assert default_recipe("obqa") == expected
 

@@ -51,7 +51,7 @@ RUNS = {
 }
 
 
-def write_encoder(folder):
+def write_encoder(folder, **settings):
     letters = string.ascii_lowercase + string.digits
     pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *".,?-", *letters, *(f"##{c}" for c in letters)]
     vocabulary = {piece: place for place, piece in enumerate(pieces)}
@@ -59,7 +59,7 @@ def write_encoder(folder):
     torch.manual_seed(0)
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
     config = transformers.BertConfig(
-        vocab_size=len(pieces), max_position_embeddings=128, initializer_range=0.2, **sizes
+        vocab_size=len(pieces), max_position_embeddings=128, initializer_range=0.2, **sizes, **settings
     )
     transformers.BertForMaskedLM(config).save_pretrained(folder)
 
