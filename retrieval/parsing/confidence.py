@@ -10,15 +10,14 @@ from retrieval.names.words import STOP_WORDS
 from retrieval.parsing.choices import ActionSpace, used_terms
 from retrieval.parsing.derivation import Action, Move
 from retrieval.parsing.mentions import Linked, Mention
+from retrieval.parsing.priors import share_kept
 from retrieval.parsing.query import GROUPINGS, OUTPUTS, RANKINGS, Op, Query, walk
-from retrieval.parsing.terms import GLUE, MISSING, Terms
+from retrieval.parsing.terms import GLUE, MISSING
 from retrieval.parsing.values import Match
 
 _FLOOR = 1e-4
 # A word is blamed for a refusal if it is this likely to be missing, or this unlikely to be explained.
 _BLAME = 0.4
-# Both were chosen on dev.
-_RIVAL_POWER, _PASSED_OVER = 0.7, 0.3
 _ASKING = ("what", "which", "who", "where", "when", "how", "describe")
 _TITLES = ("dr", "mr", "mrs", "ms", "miss", "prof", "professor", "sir", "doctor")
 _NEGATION_WORDS = (
@@ -72,7 +71,7 @@ class Verdict(NamedTuple):
     missing: np.ndarray
     # Whether the query leaves out a value, gives back only what was named, or misses the number asked for.
     is_ruled_out: bool
-    # The share of its probability that a parse keeps: less where the words name other relations.
+    # The share of its probability that a parse keeps. See `priors`.
     kept: float
 
 
@@ -124,17 +123,8 @@ def judge(
     is_ruled_out = (
         leaves_out or _is_echo(space, linked, alignment, query) or _misses_the_number(space, linked, query)
     )
-    kept = _kept(terms, Alignment(*(each[is_free] for each in aligned)), own, followed)
+    kept = share_kept(space, query, alignment[is_free], aligned.is_akin[is_free], own)
     return Verdict(evidence, explained, missing, is_ruled_out, 0 if is_ruled_out else kept)
-
-
-def _kept(terms: Terms, aligned: Alignment, own: list[int], followed: list[int]) -> float:
-    """The network seldom met several relations between the same types, and heeds their words too little."""
-    akin = aligned.is_akin
-    said = 0.02 + np.maximum(aligned.shares, 0.8 * akin).max(0, initial=0)
-    beside_rival = min((said[each] / said[terms.rivals[each]].max() for each in followed), default=1)
-    is_passed_over = (akin[:, list(terms.of_relation.values())].any(1) & ~akin[:, own].any(1)).any()
-    return float(beside_rival**_RIVAL_POWER * (_PASSED_OVER if is_passed_over else 1))
 
 
 def confidence(evidence: Evidence, weights: Sequence[float]) -> float:

@@ -2,6 +2,7 @@
 
 import datetime
 import functools
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, product
@@ -19,6 +20,8 @@ from retrieval.parsing.values import MAX_CATEGORY_WORDS, Link, Match, ValueIndex
 _CROWD = 2000
 _MAX_MISSPELT_WORDS = 6
 _MIN_TOPIC_RATIO = 70
+# Not the question's own question mark.
+_LAST_MARKS = re.compile(r"!+|\.\.\.|\?(?=\s*\S)")
 
 
 class MentionLinker:
@@ -61,6 +64,11 @@ class MentionLinker:
 
     def _links(self, text: Text, start: int, end: int, is_literal: bool) -> list[Link]:
         words, spelling = [word.key for word in text.words[start:end] if word.key], text.spelling(start, end)
+        # "Go!" and "Go" may be two names.
+        if marks := _LAST_MARKS.match(text.question, text.words[end - 1].end):
+            whole = self._index.whole(words, spelling + marks[0])
+            if exact := [each for each in whole if each.match == Match.VERBATIM]:
+                return exact
         links, is_plain = self._index.whole(words, spelling), not any(text.is_name_like[start:end])
         if is_literal and spelling[0].isdigit():
             # Without its marks, 1.5 would be the code 15.

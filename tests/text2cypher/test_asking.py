@@ -132,6 +132,17 @@ def test_a_graph_of_triples(foreign):
         assert answerer.ask("What did Austen write after 1816?").answer == ["Persuasion"]
 
 
+def test_a_whole_name_is_preferred_to_a_part_of_others(foreign):
+    cypher = (
+        "UNWIND $books AS book MERGE (a:Node {name: book[0]}) MERGE (b:Node {name: book[1]}) "
+        "MERGE (c:Node {name: book[2]}) CREATE (b)<-[:written_by]-(a)-[:published_by]->(c)"
+    )
+    books = [["Hardy", "Ann Cole", "Vane"], ["Tess", "Tom Hardy", "Osgood"], ["Elms", "Ann Cole", "Heron"]]
+    with Answerer(foreign(cypher, books=books)) as answerer:
+        assert answerer.ask("who published the books by the writer of Hardy").answer == ["Heron"]
+        assert answerer.ask("Which books have Elm in their name?").answer == ["Elms"]
+
+
 def test_two_hundred_labels_and_a_hub(foreign):
     graph = foreign(
         "CREATE (hub:Depot {name: 'Central'}) WITH hub UNWIND range(1, 200) AS kind "

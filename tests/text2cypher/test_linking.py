@@ -17,6 +17,7 @@ TODAY = datetime.date(2024, 5, 15)
 VALUES = {
     "name": ["Ann Hill", "Ann Marsh", "Łukasz O'Neil", "Stephanie", "The Long Way Home", "Northwind Traders"],
     "status": ["ON_HOLD", "Waiting for customer", "Battery"],
+    "title": ["Echo", "Echo!", "Echo?", "C", "C++", "C#"],
     "code": ["AB-12", "AB-13", "300SL", "15", "ann@example.com"],
 }
 
@@ -44,6 +45,10 @@ def linker():
         ("is ab12 like AB-13", [("AB-12",), ("AB-13",)]),
         ("mail ann@example.com", [("ann@example.com",)]),
         ("price of the 300SL", [("300SL",)]),
+        ("when was Echo! made", [("Echo!",)]),
+        ("when was Echo? made", [("Echo?",)]),
+        ("who made Echo?", [("Echo",)]),
+        ("who knows C++ or C#", [("C++",), ("C#",)]),
         # None of these is a value that merely looks like it.
         ("who is Ann Lee", [None]),
         ("who has AB-14", [None]),
