@@ -10,7 +10,7 @@ from pipeline.errors import PipelineError, suggest
 from pipeline.storage.published import PACKAGED_GRAPHS
 
 # Those that do not ship in the package each have a module here, with `load() -> QuestionSet`.
-DATASETS = ("sample", "obqa", "csqa", "medqa", "webq", "dated", "fb15k237", "zograscope")
+DATASETS = ("sample", "obqa", "csqa", "medqa", "webq", "webqsp", "dated", "fb15k237", "zograscope")
 
 
 def source_of(dataset: str | Path) -> str:

@@ -73,6 +73,11 @@ class Question:
         return self.answers is not None
 
     @property
+    def answer_lists(self) -> tuple[tuple[str, ...], ...]:
+        """A prediction is scored against the one that it fits best."""
+        return (self.answers or (),)
+
+    @property
     def answer_index(self) -> int:
         assert self.answers is not None
         return self.labels.index(self.answers[0])
@@ -95,6 +100,24 @@ class QueryQuestion(Question):
 
     def without_answers(self) -> Self:
         return replace(super().without_answers(), cypher="", answer_cypher="")
+
+
+@dataclass(frozen=True)
+class AmbiguousQuestion(Question):
+    """An open question with several right readings. Models learn from the first, `answers`."""
+
+    other_answers: tuple[tuple[str, ...], ...] = ()
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        return super().from_json(fields | {"other_answers": list(map(tuple, fields["other_answers"]))})
+
+    @property
+    def answer_lists(self) -> tuple[tuple[str, ...], ...]:
+        return (*super().answer_lists, *self.other_answers)
+
+    def without_answers(self) -> Self:
+        return replace(super().without_answers(), other_answers=())
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,11 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
-from pipeline.datasets.questions import QueryQuestion, Question, QuestionSet
+from pipeline.datasets.questions import AmbiguousQuestion, QueryQuestion, Question, QuestionSet
 from pipeline.storage.cache import digest
 
+# The field by which each is known.
+_KINDS: dict[str, type[Question]] = {"cypher": QueryQuestion, "other_answers": AmbiguousQuestion}
 _UNSURE = (
     "An earlier release stored this run without its training questions, and their files have changed or "
     "gone. The count of questions that it trained on is a guess from the files as they are now."
@@ -30,7 +32,9 @@ class Splits(NamedTuple):
         train = frozenset(stored.pop("train"))
 
         def question(fields: dict[str, Any]) -> Question:
-            return (QueryQuestion if "cypher" in fields else question_type).from_json(fields)
+            return next((kind for key, kind in _KINDS.items() if key in fields), question_type).from_json(
+                fields
+            )
 
         return cls(train, {split: list(map(question, rows)) for split, rows in stored.items()})
 

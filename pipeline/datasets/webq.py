@@ -1,16 +1,14 @@
 """WebQuestions (Berant et al. 2013), with the topic entities that WebQSP (Yih et al. 2016) marks in it."""
 
-import gzip
 import json
 import re
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from ingest.errors import InputError
 from pipeline.datasets.questions import Question, QuestionSet, cut_dev
-from pipeline.storage.downloads import Published, find_local
+from pipeline.datasets.webqsp import read_parses
+from pipeline.storage.downloads import Published
 
 DEV_QUESTIONS = 755
 _STAGG = "https://raw.githubusercontent.com/scottyih/STAGG/6a4206b5108d917925f1c59f340b097929dbb0c3"
@@ -21,11 +19,6 @@ QUESTIONS = {
         "test": "e3d4550e90660aaabe18458ba34b59f2624857273f375af7353273ce8b84ce6e",
     }.items()
 }
-PARSES = Published(
-    "webq",
-    "https://download.microsoft.com/download/F/5/0/F5012144-A4FB-4084-897F-CFDA99C60BDF/WebQSP.zip",
-    None,
-)
 _PARSE_FILES = [f"WebQSP.{split}{part}.json" for split in QUESTIONS for part in ("", ".partial")]
 # One answer of `(list (description "Jaxon Bieber") (description Poet))`. Inner quotes are not always escaped.
 _ANSWER = re.compile(r'\(description (?:"(.*?)"|(.+?))\)(?= \(description |\)$)', re.DOTALL)
@@ -64,20 +57,6 @@ def _read(path: Path, prefix: str, topics: dict[str, list[str]]) -> list[Questio
 def _marked_topics() -> Iterator[tuple[str, list[str]]]:
     """The rest of a parse gives the answer away, and is not read."""
     for name in _PARSE_FILES:
-        for record in _parses(name):
+        for record in read_parses(name):
             if topic := next(filter(None, (parse["TopicEntityName"] for parse in record["Parses"])), None):
                 yield record["QuestionId"], [topic]
-
-
-def _parses(name: str) -> list[dict[str, Any]]:
-    path = find_local("webq", name, f"{name}.gz") or PARSES.fetch()
-    try:
-        if path.suffix == ".zip":
-            with zipfile.ZipFile(path) as archive:
-                members = {Path(member).name: member for member in archive.namelist()}
-                content = archive.read(members[name])
-        else:
-            content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-        return json.loads(content)["Questions"]
-    except (ValueError, KeyError, TypeError, OSError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path}: this is not WebQSP's {name} ({error}).") from None

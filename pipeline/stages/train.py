@@ -21,7 +21,7 @@ def train(job: Job) -> Job:
     inputs = {
         name: [
             job.pruned[name].key,
-            digest([(question.labels, question.answers) for question in splits[name]]),
+            digest([(question.labels, question.answer_lists) for question in splits[name]]),
         ]
         for name in ("train", "dev")
     } | {"settings": task.train_settings(), "code": task.model.code().merged(task.code())}

@@ -154,16 +154,18 @@ def why_declined(linked: Linked, verdict: Verdict) -> str:
 
 
 def _appositions(space: ActionSpace, linked: Linked, actions: Sequence[Action]) -> Iterator[int]:
-    """The place of "ship" in "the ship Argo", where the graph has no word for what Argo is."""
+    """The places of words that only say what a value is, as in "the ship Argo" and "code X-12"."""
     for action in actions:
-        if action.mention and action.field and not action.field.on_relation and action.mention.start > 1:
-            is_unnamed = not space.ontology.types[action.field.owner].words
-            if (
-                is_unnamed
-                and action.mention.is_marked
-                and linked.words[action.mention.start - 2].key == "the"
-            ):
-                yield action.mention.start - 1
+        if not (action.mention and action.field and action.mention.is_marked):
+            continue
+        mention, field, link = action.mention, action.field, action.mention.link(action.field)
+        is_unnamed = not (field.on_relation or space.ontology.types[field.owner].words)
+        if is_unnamed and mention.start > 1 and linked.words[mention.start - 2].key == "the":
+            yield mention.start - 1
+        is_whole = action.op == Op.EQUAL and link and link.match <= Match.FOLDED and not mention.literal
+        if is_whole and not space.ontology.attributes[field].is_name:
+            before = [place for place in range(1, mention.start) if linked.words[place].key not in ("", "as")]
+            yield from (place for place in before[-1:] if linked.words[place].key not in STOP_WORDS)
 
 
 def _is_required(mention: Mention) -> bool:

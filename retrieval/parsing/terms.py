@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from retrieval.names.words import FUNCTION_WORDS, lower_words
 from retrieval.parsing.ontology import Direction, Field, Ontology
 
 # Two places before the terms: a word that only holds the question together, and one that the graph lacks.
@@ -53,6 +54,8 @@ class Terms:
         self.all = list(numbers)
         # A noun for a type that has no name cannot be told from one for another, so it is always explained.
         self.free = [GLUE, *(number for term, number in numbers.items() if term.role in INDUCED)]
+        # How many words each name has, of those that mean something.
+        self.sizes = np.array([len(set(lower_words(term.words)) - FUNCTION_WORDS) or 1 for term in self.all])
         self.rivals = self._rivals(ontology)
         self.type_index = {name: index for index, name in enumerate(ontology.types)}
         self.distances = self._distances(ontology)

@@ -55,7 +55,7 @@ class OpenQuestions(Task):
     def score(self, question: Question, prediction: Prediction) -> dict[str, float]:
         outcomes = {"": prediction} | ({"linked_": prediction["linked"]} if "linked" in prediction else {})
         return {
-            f"{prefix}{name}": metric(question.answers or (), outcome["prediction"])
+            f"{prefix}{name}": max(metric(each, outcome["prediction"]) for each in question.answer_lists)
             for prefix, outcome in outcomes.items()
             for name, metric in (("f1", f1), ("hits_at_1", hit_at_1))
         }
