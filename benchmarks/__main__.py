@@ -34,6 +34,8 @@ exported_option = click.option(
 @click.pass_context
 def main(context):
     """Times the product. Without a command, runs each usual part at its default size."""
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     if not context.invoked_subcommand:
         parts = [subprocess.run([sys.executable, "-m", "benchmarks", part]) for part in USUAL_PARTS]
         context.exit(any(part.returncode for part in parts))
@@ -172,8 +174,6 @@ def gpu(exported):
 
     EXPORTED is what `export` wrote. Without a GPU this is a rehearsal, on a few questions.
     """
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     from benchmarks.device_check import check_all
     from benchmarks.model_speed import ON_GPU, time_gnn, time_paper_epoch
 

@@ -13,6 +13,7 @@ from sentence_transformers.base.modules import Transformer
 from models.device import mixed_precision
 from models.errors import NO_CODE_OR_KERNELS, loading
 from models.memory import Backoff, must_fit
+from models.products import quick_products
 from models.prompts import Prompts, choose_prompts, read_model_file
 from models.text_encoder import group_by_length, is_causal, tail_tokenizer
 
@@ -136,7 +137,7 @@ class Embedder:
         ids = torch.tensor([sequence + padding * (longest - len(sequence)) for sequence in sequences])
         mask = torch.arange(longest) < torch.tensor([len(sequence) for sequence in sequences]).unsqueeze(1)
         device = self._model.device
-        with mixed_precision(device):
+        with mixed_precision(device), quick_products(device):
             features = self._model({"input_ids": ids.to(device), "attention_mask": mask.long().to(device)})
         return _unit_vectors(features["sentence_embedding"])
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from models.errors import NO_CODE_OR_KERNELS, loading
 from models.memory import Backoff, must_fit
+from models.products import quick_products
 from models.text_encoder import read_config, tail_tokenizer
 
 _TOKENS_PER_CALL = {"cpu": 1024, "cuda": 32_768}
@@ -56,7 +57,8 @@ class MaskedLanguageModel:
         return scores
 
     def _losses(self, ids: Tensor, batch_size: int) -> Tensor:
-        return torch.cat([self._summed_loss(batch) for batch in ids.split(batch_size)])
+        with quick_products(ids.device):
+            return torch.cat([self._summed_loss(batch) for batch in ids.split(batch_size)])
 
     def _summed_loss(self, ids: Tensor) -> Tensor:
         out = self._model(input_ids=ids).logits

@@ -68,13 +68,17 @@ class Parser:
         self.embed = Embedder(encoder, torch.device("cpu"), prompts=False)
         with loading(encoder):
             settings: dict[str, Any] = NO_CODE_OR_KERNELS | {
+                # The embedder has just fetched them.
+                "local_files_only": True,
                 "attn_implementation": "eager",
                 "attention_probs_dropout_prob": 0.0,
                 "hidden_dropout_prob": 0.0,
             }
             network = AutoModel.from_pretrained(encoder, dtype=torch.float32, **settings)
             network.pooler = None
-            tokenizer = Tokenizer.from_str(AutoTokenizer.from_pretrained(encoder).backend_tokenizer.to_str())
+            tokenizer = Tokenizer.from_str(
+                AutoTokenizer.from_pretrained(encoder, local_files_only=True).backend_tokenizer.to_str()
+            )
         tokenizer.no_padding()
         self.encoder = Encoder(tokenizer)
         self.model = SemanticParser(network, CATEGORIES, len(Flag), FEATURES, len(Role), FORMS, width).eval()

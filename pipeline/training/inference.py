@@ -9,6 +9,7 @@ import torch
 
 from models.device import mixed_precision
 from models.memory import Backoff
+from models.products import quick_products
 from pipeline.runtime import distributed
 from pipeline.runtime.progress import progress
 from pipeline.tasks.learner import Learner
@@ -57,7 +58,8 @@ def score_all(learner: Learner[Any, Any], examples: Any, count: int) -> list[Any
         return [learner.collate(examples, part, None) for part in chunked(rows, size)]
 
     def score(micro_batches: Iterator[Any]) -> list[Any]:
-        return [each for batch in micro_batches for each in learner.scores(batch)]
+        with quick_products(learner.device):
+            return [each for batch in micro_batches for each in learner.scores(batch)]
 
     scores: list[Any] = []
     with progress("Scoring", sum(map(len, batches))) as bar, mixed_precision(learner.device):
