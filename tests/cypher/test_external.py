@@ -81,8 +81,8 @@ def plugins(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def managed(tmp_path_factory, awkward, plugins):
-    def create_with_plugins(store, arguments, create=Store.create):
-        create(store, arguments)
+    def create_with_plugins(store, arguments, create=Store.create, **options):
+        create(store, arguments, **options)
         shutil.copytree(plugins, store.folder / "plugins")
 
     graph = ManagedGraph(tmp_path_factory.mktemp("home") / "a, (b) [c]", "awkward")

@@ -130,10 +130,10 @@ def test_a_seed_fixes_the_predictions_even_when_the_cache_is_lost_or_cut(run, ho
 @pytest.fixture
 def edit_code(tmp_path, monkeypatch):
     """Adds a line to a file, in a copy of the source that keys are made from, as if before a new process."""
-    for package in provenance._PACKAGES:
+    for package in provenance.PACKAGES:
         ignored = shutil.ignore_patterns("__pycache__")
-        shutil.copytree(provenance._ROOT / package, tmp_path / "source" / package, ignore=ignored)
-    monkeypatch.setattr(provenance, "_ROOT", tmp_path / "source")
+        shutil.copytree(provenance.ROOT / package, tmp_path / "source" / package, ignore=ignored)
+    monkeypatch.setattr(provenance, "ROOT", tmp_path / "source")
     monkeypatch.setattr(provenance, "_read", {})
 
     def edit_code(name, line="EDITED = 1", *, restart=True):

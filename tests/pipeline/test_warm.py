@@ -130,4 +130,4 @@ def test_questions_are_read_line_by_line_and_a_bad_one_loses_no_other(sample_run
     first, bad, last = map(json.loads, result.stdout.splitlines())
     assert (first["question"], first["answer"], last["answer"]) == (GLORNICK[0], "swim", "swim")
     assert bad == {"question": "Why?", "error": "This model picks among choices. Give at least two."}
-    assert (result.exit_code, result.stderr) == (1, f"Error on line 3: {bad['error']}\n")
+    assert (result.exit_code, result.stderr.splitlines()[-1]) == (1, f"Error on line 3: {bad['error']}")

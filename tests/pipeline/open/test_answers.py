@@ -90,7 +90,7 @@ def test_the_topic_is_an_answer_where_it_is_asked_for_and_only_there(run):
         assert sorted(run.ask(question).answer) == sorted(answers)
     one, other = PEOPLE[138:140]
     chains = run.ask(f"Who is the spouse of {one}'s spouse?").reasoning
-    assert chains == [f"{one} -[spouse]-> {other} <-[spouse]- {one}"]
+    assert chains == [f'{one} -[spouse]-> {other} {{joined: "2017"}} <-[spouse]- {one}']
 
 
 def test_the_models_folder_holds_no_training_question_or_answer(run):
