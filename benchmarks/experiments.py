@@ -42,10 +42,10 @@ TABLES = {
     "ablations": {"small-qagnn": SMALL} | {setting: f"{SMALL} --set {setting}" for setting in ABLATIONS},
     **{
         f"best-{name}": {
-            f"best-{name}": f"--dataset {name} --recipe best",
+            f"best-{name}": f"--dataset {name} --recipe best --set data.train_questions={questions}",
             f"untuned-{name}": f"--dataset {name} --recipe best --set train.epochs=0 --set data.test=false",
         }
-        for name in ("obqa", "csqa")
+        for name, questions in (("obqa", 1000), ("csqa", 400))
     },
 }
 

@@ -1,4 +1,5 @@
-from collections.abc import Collection, Iterator
+import time
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, TypeVar
 
 from tqdm import tqdm
@@ -6,6 +7,7 @@ from tqdm import tqdm
 from pipeline.runtime import distributed
 
 T = TypeVar("T")
+_TIMED_STEPS, _TIMED_SECONDS = 5, 20
 
 
 def progress(description: str, total: int, unit: str = "question") -> "tqdm[Any]":
@@ -20,3 +22,22 @@ def tracked(items: Collection[T], description: str) -> Iterator[T]:
         for item in items:
             yield item
             bar.update()
+
+
+class Forecast:
+    """Estimates once, from its first steps, how long a job has left."""
+
+    def __init__(self, clock: Callable[[], float] = time.perf_counter) -> None:
+        self._clock, self._started, self._steps, self._is_made = clock, 0.0, -1, False
+
+    def after_step(self, steps_left: int) -> float | None:
+        """The seconds left, after the one step at which the pace is known."""
+        self._steps += 1
+        if not self._steps:
+            # The first step also warms up, so it is not timed.
+            self._started = self._clock()
+        seconds = self._clock() - self._started
+        if self._is_made or self._steps < _TIMED_STEPS or seconds < _TIMED_SECONDS:
+            return None
+        self._is_made = True
+        return steps_left * seconds / self._steps

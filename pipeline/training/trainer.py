@@ -1,5 +1,6 @@
 """Takes the optimizer steps of an epoch, for any task's learner."""
 
+import logging
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +18,7 @@ from models.memory import Backoff
 from pipeline.datasets.questions import Question
 from pipeline.errors import PipelineError
 from pipeline.runtime import distributed
-from pipeline.runtime.progress import progress
+from pipeline.runtime.progress import Forecast, progress
 from pipeline.storage.shards import Tables
 from pipeline.tasks.learner import Learner
 from pipeline.training.inference import map_batches
@@ -27,6 +28,7 @@ from retrieval.streams import chunked
 # More questions at once are no quicker on a CPU.
 _CPU_MICRO_BATCH_SIZE = 32
 _MAX_RAM_SHARE = 0.5
+log = logging.getLogger(__name__)
 
 
 class Split(NamedTuple):
@@ -46,8 +48,9 @@ class Trainer:
             min(self._batch_size, _CPU_MICRO_BATCH_SIZE) if learner.device.type == "cpu" else self._batch_size
         )
         self._backoff = Backoff(limit, "questions", "question")
-        steps = recipe.train.epochs * math.ceil(self._count / self._batch_size)
-        self.optimizer = Optimizer(learner, recipe.train, steps)
+        self._steps_per_epoch = math.ceil(self._count / self._batch_size)
+        self.optimizer = Optimizer(learner, recipe.train, recipe.train.epochs * self._steps_per_epoch)
+        self._forecast = Forecast()
         # In the current epoch. The loss is this rank's.
         self._steps_done, self._loss = 0, torch.zeros((), device=learner.device)
 
@@ -68,6 +71,7 @@ class Trainer:
                 self._loss += loss
                 self._steps_done += 1
                 bar.update(len(rows))
+                self._announce_time_left(epoch)
                 after_step()
         mean = sum(distributed.all_gather(self._loss.item())) / self._count
         self._steps_done, self._loss = 0, torch.zeros_like(self._loss)
@@ -89,6 +93,16 @@ class Trainer:
         self._loss.fill_(state["loss"] * distributed.is_main_process())
         if saved := state["random"].get(self._learner.device.type):
             self._generator().set_state(torch.frombuffer(bytearray.fromhex(saved), dtype=torch.uint8))
+
+    def _announce_time_left(self, epoch: int) -> None:
+        settings = self._learner.recipe.train
+        steps_left = (settings.epochs - epoch + 1) * self._steps_per_epoch - self._steps_done
+        if (seconds := self._forecast.after_step(steps_left)) and (minutes := round(seconds / 60)) > 1:
+            log.info(
+                "  at this pace, training takes %s %s more, without scoring dev",
+                "at most" if settings.patience else "about",
+                f"{minutes} minutes" if minutes < 120 else f"{minutes / 60:.1f} hours",
+            )
 
     def _generator(self) -> torch.Generator:
         device = self._learner.device

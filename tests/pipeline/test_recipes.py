@@ -163,6 +163,11 @@ def test_built_in_recipes_and_a_runs_own_are_never_refused(tmp_path, caplog, rec
     assert "ranker.precedents has no effect" in caplog.text
 
 
+@pytest.mark.parametrize("dataset", ["obqa", "csqa", "medqa", "mine"])
+def test_best_trains_on_all_questions(dataset):
+    assert resolve("best", dataset, "choice").data.train_questions == 0
+
+
 def test_best_changes_multiple_choice_only():
     def both(task, model):
         return [resolve(name, "mine", task, model=model) for name in ("best", "quick")]

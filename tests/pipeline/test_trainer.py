@@ -1,3 +1,4 @@
+import logging
 from itertools import count
 
 import numpy as np
@@ -9,6 +10,7 @@ from models import device
 from models.errors import ModelError
 from pipeline.graphs.session import GraphSession
 from pipeline.runs.plan import plan
+from pipeline.runtime.progress import Forecast
 from pipeline.training import epochs, inference, trainer
 from pipeline.training.checkpoints import Checkpoints
 from pipeline.training.inference import score_all
@@ -248,3 +250,30 @@ def test_the_encoder_trains_in_bfloat16_only_on_hardware_for_it(train_one_epoch,
     )
     assert torch.equal(exact, auto) != has_bfloat16
     assert torch.cosine_similarity(exact, auto, 0) > 0.99
+
+
+@pytest.mark.parametrize(("pace", "known_after"), [(0.5, 41), (60, 6)])
+def test_the_forecast_is_made_once_and_leaves_out_the_first_step(pace, known_after):
+    now = 1000
+    forecast, made = Forecast(lambda: now), {}
+    for step in range(1, 101):
+        now += 500 if step == 1 else pace
+        if seconds := forecast.after_step(100 - step):
+            made[step] = seconds
+    assert made == {known_after: (100 - known_after) * pace}
+
+
+@pytest.mark.parametrize(
+    ("seconds", "patience", "said"),
+    [(10, 0, None), (300, 0, "about 15 minutes"), (3000, 1, "at most 2.5 hours")],
+)
+def test_a_long_training_says_how_long_it_will_take(
+    planned, split, monkeypatch, caplog, seconds, patience, said
+):
+    paces = iter([seconds, 0])
+    monkeypatch.setattr(Forecast, "after_step", lambda _, steps_left: steps_left * next(paces))
+    task = planned(epochs=3, patience=patience).task
+    with caplog.at_level(logging.INFO, trainer.log.name):
+        Trainer(task.learner_class().create(task, *split), split).run_epoch(2, 0)
+    expected = [f"  at this pace, training takes {said} more, without scoring dev"] if said else []
+    assert [line for line in caplog.messages if "pace" in line] == expected
