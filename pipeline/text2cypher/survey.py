@@ -31,6 +31,7 @@ MAX_NODES = 5_000_000
 _SECONDS = 600
 _MAX_NUMBERS = 5000
 _NAME_SAMPLE = 20_000
+_MAX_COUNTED = 500_000
 _STARTS = {
     "from",
     "start",
@@ -131,8 +132,19 @@ class _Surveyor:
             or len(first.name_keys) != 1
             or first.label not in ("", "Node", "Entity", "Resource", "Thing")
         ):
-            return Ontology(types, relations, attributes), values
+            return Ontology(types, self._with_cardinality(relations), attributes), values
         return self._induced(first, attributes, values)
+
+    def _with_cardinality(self, relations: dict[str, Relation]) -> dict[str, Relation]:
+        """A sample cannot show that ends are unique, so types that are too large to read are left out."""
+        counts = {each.type: each.count for each in self._schema.relationships}
+        shares = {name: float(share == 1) for name, share in sample_shares(counts, _MAX_COUNTED).items()}
+        rows = self._read("schema_relationships", "schema_sample", "distinct_ends", shares=shares)
+        return relations | {
+            name: replace(relations[name], has_unique_sources=sources, has_unique_targets=targets)
+            for name, sources, targets in rows
+            if shares.get(name)
+        }
 
     def _induced(
         self, only: NodeType, attributes: dict[Field, Attribute], values: Values

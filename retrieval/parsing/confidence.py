@@ -121,7 +121,10 @@ def judge(
     )
     leaves_out = any(explained[mention.start] < 0.5 for mention in ignored)
     is_ruled_out = (
-        leaves_out or _is_echo(space, linked, alignment, query) or _misses_the_number(space, linked, query)
+        leaves_out
+        or _is_echo(space, linked, alignment, query)
+        or _misses_the_number(space, linked, query)
+        or (query.head == Op.WHETHER and _is_request_for_a_list(linked))
     )
     kept = share_kept(space, query, alignment[is_free], aligned.is_akin[is_free], own)
     return Verdict(evidence, explained, missing, is_ruled_out, 0 if is_ruled_out else kept)
@@ -198,6 +201,12 @@ def _misses_the_number(space: ActionSpace, linked: Linked, query: Query) -> bool
             each.field and space.ontology.attributes[each.field].kind == Kind.NUMBER for each in outputs
         )
     return query.head == Op.LIST and not outputs
+
+
+def _is_request_for_a_list(linked: Linked) -> bool:
+    """The answer to "Would you list them?" is not yes."""
+    keys = [word.key for word in linked.words if word.key not in ("", "please")]
+    return keys[1:2] == ["you"] and keys[2:3] in (["list"], ["name"], ["give"], ["provide"])
 
 
 def _is_echo(space: ActionSpace, linked: Linked, alignment: np.ndarray, query: Query) -> bool:

@@ -12,9 +12,9 @@ from rapidfuzz import fuzz
 from retrieval.names.words import STOP_WORDS, lemma
 from retrieval.parsing.literals import Literal, find_literals
 from retrieval.parsing.mentions import Linked, Mention
-from retrieval.parsing.ontology import Ontology
+from retrieval.parsing.ontology import Field, Ontology
 from retrieval.parsing.text import Span, Text, is_word
-from retrieval.parsing.values import MAX_CATEGORY_WORDS, Link, Match, ValueIndex
+from retrieval.parsing.values import MAX_CATEGORIES, MAX_CATEGORY_WORDS, Link, Match, ValueIndex
 
 # Among more values than this, one is bound to be spelt like a plain word.
 _CROWD = 2000
@@ -28,6 +28,12 @@ class MentionLinker:
     def __init__(self, ontology: Ontology, index: ValueIndex) -> None:
         self._index, self._spellings = index, functools.lru_cache(4096)(index.spellings)
         self._crowded = {field for field, each in ontology.attributes.items() if each.distinct > _CROWD}
+        names = {Field(name, key) for name, each in ontology.types.items() for key in each.name_keys}
+        self._categories = {
+            field
+            for field, each in ontology.attributes.items()
+            if each.distinct <= MAX_CATEGORIES and not (each.is_unique or each.is_name or field in names)
+        }
         self._schema_words = {lemma(word) for words in ontology.words() for word in words.split()}
 
     def link(self, question: str, topics: Sequence[Link] = ()) -> Linked:
@@ -40,7 +46,28 @@ class MentionLinker:
             if not any(other.is_marked or _is_inside(text, mention, other) for other in rivals):
                 chosen.append(mention)
         chosen = _with_unknown_names(text, chosen)
+        for start, end in list(self._absent_names(text, chosen)):
+            absent = Mention(start, end, text.spelling(start, end))
+            chosen = [*(each for each in chosen if not each.overlaps(absent)), absent]
         return Linked(question, text.words, sorted(chosen, key=lambda mention: (mention.start, mention.end)))
+
+    def _absent_names(self, text: Text, mentions: list[Mention]) -> Iterator[Span]:
+        """Names that the graph lacks, though their last word is a number or a category."""
+        unknown = {each.end: each for each in mentions if each.is_unknown and each.start}
+        for last in (each for each in mentions if each.start):
+            before, whole = last.start - 1, [link for link in last.links if link.match < Match.PART]
+            # Room 340, where the graph has other rooms.
+            if last.text.isdigit() and not whole:
+                is_taken = any(
+                    each.start <= before < each.end and each.match < Match.PART for each in mentions
+                )
+                if self._index.is_numbered(text.words[before].key) and not is_taken:
+                    yield before, last.end
+            # The Heron Bowl is not just any bowl.
+            elif (first := unknown.get(last.start)) and whole:
+                is_category = self._categories.issuperset(link.field for link in whole)
+                if is_category and text.spelling(first.start, last.end).istitle():
+                    yield first.start, last.end
 
     def _best_first(self, text: Text) -> list[Mention]:
         found = find_literals(text.question, datetime.date.today())
@@ -56,8 +83,12 @@ class MentionLinker:
         ]
 
         def priority(mention: Mention) -> tuple[int, ...]:
-            match = Match.VERBATIM if mention.literal else mention.match
             named, size = sum(text.is_name_like[mention.start : mention.end]), mention.end - mention.start
+            # "room 4" is as good a match as the 4 alone.
+            is_in_series = mention.match == Match.FOLDED and self._index.is_numbered(
+                text.words[mention.start].key
+            )
+            match = Match.VERBATIM if mention.literal or is_in_series else mention.match
             return mention.is_marked, named, match < Match.PART, match == Match.VERBATIM, size, -mention.start
 
         return sorted(mentions, key=priority, reverse=True)

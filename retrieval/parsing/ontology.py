@@ -97,6 +97,9 @@ class Relation:
     # The (source, target) types that it joins.
     joins: tuple[tuple[str, str], ...]
     gloss: str = ""
+    # Whether no node is the source of two of its relationships, and whether none is the target of two.
+    has_unique_sources: bool = False
+    has_unique_targets: bool = False
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from retrieval.parsing.choices import ActionSpace
-from retrieval.parsing.ontology import Step
+from retrieval.parsing.ontology import Direction, Step
 from retrieval.parsing.query import OUTPUTS, RANKINGS, SEARCHES, Clause, Op, Query, walk
 from retrieval.parsing.terms import Role
 from retrieval.parsing.values import Match
@@ -14,7 +14,7 @@ from retrieval.parsing.values import Match
 # Each was chosen on dev.
 _RIVAL_POWER, _PART_POWER, _LEAF_POWER = 0.7, 0.7, 0.7
 _UNUSED_RELATION, _UNUSED_ATTRIBUTE = 0.3, 0.6
-_HOP_AGAIN, _HOP_BACK = 0.3, 0.45
+_HOP_AGAIN, _HOP_BACK, _DEAD_END = 0.3, 0.45, 0.1
 _WORSE_LINK, _SELF_ANSWER, _IDLE_PART = 0.2, 0.2, 0.1
 # How many words, in all, must stand for a relation that is followed twice in a row.
 _SAID_TWICE = 1.3
@@ -42,6 +42,7 @@ def share_kept(
         _UNUSED_RELATION ** of_unused_words[:, list(terms.of_relation.values())].any(),
         _UNUSED_ATTRIBUTE ** of_unused_words[:, list(terms.of_field.values())].any(),
         *repeats,
+        _DEAD_END ** any(_is_dead_end(space, *hops) for hops in _hops_in_a_row(clauses)),
         _WORSE_LINK ** any(_has_better_link(space, each) for each in clauses),
         _SELF_ANSWER ** _gives_its_own_name(space, query),
         _IDLE_PART
@@ -56,6 +57,17 @@ def share_kept(
 
 def _hops_in_a_row(clauses: Sequence[Clause]) -> list[tuple[Step, Step]]:
     return [(each.step, then.step) for each in clauses if each.step for then in each.clauses if then.step]
+
+
+def _is_dead_end(space: ActionSpace, first: Step, second: Step) -> bool:
+    """Whether it goes back along a relation that each node has once, as in "a child's other mother"."""
+    if first.relation != second.relation or {first.direction, second.direction} != {
+        Direction.IN,
+        Direction.OUT,
+    }:
+        return False
+    relation = space.ontology.relations[first.relation]
+    return relation.has_unique_sources if first.direction == Direction.IN else relation.has_unique_targets
 
 
 def _shows_what_it_was_given(clauses: Sequence[Clause]) -> bool:

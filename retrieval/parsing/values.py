@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -24,6 +24,7 @@ MAX_LISTED = 12
 # A longer text is indexed up to here.
 MAX_CHARACTERS = 1000
 MAX_CATEGORY_WORDS = 12
+_MIN_SERIES = 5
 _MAX_SCANNED = 3000
 _MAX_LISTED_CHARACTERS = 200
 _MIN_COSINE = 0.6
@@ -60,6 +61,7 @@ class ValueIndex:
         self._by_word: dict[str, list[int]] = defaultdict(list)
         self._categories: dict[str, list[int]] = defaultdict(list)
         self._by_initial: dict[str, set[str]] = defaultdict(set)
+        self._numbered: Counter[str] = Counter()
         self.numbers: dict[Field, np.ndarray] = {}
         for field, found in values.items():
             attribute = ontology.attributes[field]
@@ -75,6 +77,8 @@ class ValueIndex:
             entry, stems = len(self._entries), list(map(stem, words))
             self._entries.append((field, value, words))
             self._whole["".join(stems)].append(entry)
+            if len(words) == 2 and words[1].isdigit():
+                self._numbered[words[0]] += 1
             if len(values) <= MAX_CATEGORIES and len(words) < MAX_CATEGORY_WORDS and "".join(words).isalpha():
                 self._categories[_gist(words)].append(entry)
             # The parts of a joined name are attributes of their own.
@@ -94,6 +98,10 @@ class ValueIndex:
 
     def has_word(self, word: str) -> bool:
         return stem(word) in self._by_word
+
+    def is_numbered(self, word: str) -> bool:
+        """Whether it starts a series of values, such as Room 1, Room 2 and Room 3."""
+        return self._numbered[word] >= _MIN_SERIES
 
     def whole(self, words: Sequence[str], text: str) -> list[Link]:
         """The values that are these lower-case words, which the question spells as `text`."""

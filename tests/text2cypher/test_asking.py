@@ -51,6 +51,7 @@ def test_answers_and_the_cypher_that_gives_them(bakery, question, answer):
         ("What is the blood type of Cleo Varga?", "blood"),
         ("Which employees are married to Leo Marsh?", "married"),
         ("Who bakes the Purple Haze Special?", "no entity or value “Purple Haze Special”"),
+        ("What is the price of the Heron Bread?", "no entity or value “Heron Bread”"),
         ("?!", "needs a word"),
         ("who " * 90, "up to 80"),
         ("x" * 5000, "1,000 characters"),
@@ -60,6 +61,11 @@ def test_it_declines_and_says_why(bakery, question, blamed):
     reply = bakery.ask(question)
     assert blamed in reply.declined
     assert (reply.answer, reply.cypher, reply.confidence) == ([], None, 0)
+
+
+@pytest.mark.parametrize("request_", ["Would you list", "Could you please name"])
+def test_a_polite_request_is_not_answered_with_yes(bakery, request_):
+    assert bakery.ask(f"{request_} the employees at Station Kiosk?").answer in ([], ["Leo Marsh"])
 
 
 def test_a_doubtful_direction_is_never_guessed(bakery):

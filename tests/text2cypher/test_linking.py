@@ -19,13 +19,17 @@ VALUES = {
     "status": ["ON_HOLD", "Waiting for customer", "Battery"],
     "title": ["Echo", "Echo!", "Echo?", "C", "C++", "C#"],
     "code": ["AB-12", "AB-13", "300SL", "15", "ann@example.com"],
+    "place": [f"Room {number}" for number in range(1, 6)],
 }
 
 
 @pytest.fixture(scope="module")
 def linker():
     fields = {Field("Item", key): values for key, values in VALUES.items()}
-    attributes = {field: Attribute(field, ValueKind(Kind.TEXT), field.key) for field in fields}
+    attributes = {
+        field: Attribute(field, ValueKind(Kind.TEXT), field.key, is_unique=field.key != "status")
+        for field in fields
+    }
     ontology = Ontology({"Item": NodeType("Item", "item")}, {}, attributes)
     return MentionLinker(ontology, ValueIndex(ontology, fields))
 
@@ -49,6 +53,9 @@ def linker():
         ("when was Echo? made", [("Echo?",)]),
         ("who made Echo?", [("Echo",)]),
         ("who knows C++ or C#", [("C++",), ("C#",)]),
+        ("who is in Room 4", [("Room 4",)]),
+        ("who is in room 4", [("Room 4",)]),
+        ("a spare Battery", [("Battery",)]),
         # None of these is a value that merely looks like it.
         ("who is Ann Lee", [None]),
         ("who has AB-14", [None]),
@@ -65,6 +72,13 @@ def test_values_are_found_as_people_write_them(linker, question, values):
     assert [
         min(each.links, key=lambda link: link.match).values if each.links else None for each in longest
     ] == values
+
+
+@pytest.mark.parametrize("name", ["Room 340", "room 7", "Heron Battery"])
+def test_a_name_that_the_graph_lacks_is_not_taken_for_its_last_word(linker, name):
+    assert [(each.text, each.is_unknown) for each in linker.link(f"who has {name}?").mentions] == [
+        (name, True)
+    ]
 
 
 def test_a_number_is_not_a_code_without_its_point(linker):

@@ -40,3 +40,15 @@ def test_what_the_question_gives_is_not_what_it_asks(bakery, kept):
     shop = named(bakery, "Shop", "Old Market")
     shown = [Query(Op.LIST, "Shop", (shop, Clause(Op.SHOW, Field("Shop", key)))) for key in ("name", "seats")]
     assert kept(shown[0], [], []) < 0.5 < kept(shown[1], [], [])
+
+
+@pytest.mark.parametrize(
+    ("root", "middle", "direction", "share"),
+    [("Shop", "Employee", Direction.IN, 0.1), ("Employee", "Shop", Direction.OUT, 1)],
+)
+def test_an_employee_has_colleagues_but_no_second_shop(bakery, kept, root, middle, direction, share):
+    relations, term = bakery.view.ontology.relations, bakery.view.space.terms.of_relation["WORKS_AT"]
+    assert relations["WORKS_AT"].has_unique_sources and not relations["SELLS"].has_unique_sources
+    back = Clause(Op.FOLLOW, step=Step("WORKS_AT", direction.reverse, root))
+    out = Clause(Op.FOLLOW, step=Step("WORKS_AT", direction, middle), clauses=(back,))
+    assert kept(Query(Op.LIST, root, (out,)), [term, term], [term]) == pytest.approx(share)
