@@ -1,6 +1,6 @@
 """Scores `text2cypher` on graphs that it was not built on: `python -m benchmarks.unseen_graphs [NAME]...`.
 
-Each folder of `unseen/` has a model-written graph, 40 questions with answers, and 25 that it cannot answer.
+Each folder of `unseen/` has a model-written graph, 40 questions with answers, and some that it cannot answer.
 """
 
 import json
