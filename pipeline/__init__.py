@@ -9,8 +9,11 @@ from typing import TYPE_CHECKING, Any
 from pipeline.namesakes import register_hidden_packages
 
 register_hidden_packages()
-# OpenMP reads this as torch is imported. On a busy machine, spinning threads starve each other.
-os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+# OpenMP reads these as torch is imported. Threads that spin for long starve each other on a busy machine,
+# and those that never spin are slow to wake on an idle one.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+    os.environ.setdefault("GOMP_SPINCOUNT", "700")
 
 from cypher.errors import GraphError
 from ingest.errors import InputError

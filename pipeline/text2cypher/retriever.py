@@ -3,6 +3,7 @@
 import datetime
 import math
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from retrieval.parsing.mentions import Linked
 from retrieval.parsing.ontology import Field
 from retrieval.parsing.query import Clause, Op, Query, walk
 from retrieval.parsing.reading import to_english
+from retrieval.parsing.values import Match
 
 _SECONDS = 5
 _MAX_READINGS = 3
@@ -49,7 +51,11 @@ class Retriever:
 
     def facts(self, candidates: Sequence[Candidate]) -> list[Fact]:
         readings = [each for each in candidates[:_MAX_READINGS] if each.confidence >= _MIN_READING]
-        groups = [*self._along(readings), *self._around()]
+        with ThreadPoolExecutor(1) as pool:
+            # Both mostly wait for the server.
+            along = pool.submit(lambda: list(self._along(readings)))
+            around = list(self._around())
+            groups = along.result() + around
         groups.sort(key=lambda group: -group.score)
         # Some nodes have nothing to tell, so more are read than are needed.
         wanted = _within(groups, 2 * self._limit)
@@ -112,7 +118,9 @@ class Retriever:
     def _seeds(self) -> dict[str, float]:
         """The nodes that the question names. A plain word that happens to match counts for less."""
         weights: dict[Query, float] = {}
-        for mention in self._linked.mentions:
+        mentions = [each for each in self._linked.mentions if each.links]
+        # Beside a name, a plain word that is only part of other names brings noise, and costs a scan.
+        for mention in [each for each in mentions if each.is_marked or each.match < Match.PART] or mentions:
             for link in mention.links:
                 if link.match == mention.match and not link.field.on_relation:
                     is_name = self._view.ontology.attributes[link.field].is_name

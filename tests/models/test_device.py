@@ -132,14 +132,14 @@ def test_too_large_a_tensor_ends_a_command_with_one_line_and_a_bug_does_not(cli,
         cli("run", "--dataset", "sample")
 
 
-def test_threads_keep_to_a_cpu_quota_and_do_not_spin():
+def test_threads_keep_to_a_cpu_quota_and_spin_only_briefly():
     settings = {name: value for name, value in os.environ.items() if "OMP_" not in name}
     code = "import pipeline, models.device, torch; print(torch.get_num_threads())"
     # joblib takes this limit as it does a container's.
     settings |= {"LOKY_MAX_CPU_COUNT": "1", "OMP_DISPLAY_ENV": "verbose"}
     done = subprocess.run([sys.executable, "-c", code], env=settings, capture_output=True, text=True)
     assert done.stdout == "1\n"
-    assert "GOMP_SPINCOUNT = '0'" in done.stderr
+    assert "GOMP_SPINCOUNT = '700'" in done.stderr
 
 
 @needs_gpu
