@@ -17,6 +17,7 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 from cypher import server
+from cypher.java import QUICK_START, java_command
 from cypher.managed import ManagedGraph
 
 if "PYTEST_XDIST_WORKER" in os.environ:
@@ -36,6 +37,8 @@ def home(tmp_path_factory):
         patch.setenv("PIPELINE_HOME", str(folder))
         # Commands answer in the tests' own process, which has torch loaded and sees their patches.
         patch.setenv("PIPELINE_WARM", "0")
+        # The tests' servers are too short-lived to repay Java's optimising compiler.
+        patch.setattr(server, "java_command", lambda: [*java_command(), QUICK_START])
         if data := os.environ.get("PIPELINE_DATA"):
             patch.setenv("PIPELINE_DATA", str(Path(data).absolute()))
         yield folder
