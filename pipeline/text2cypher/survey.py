@@ -143,7 +143,6 @@ class _Surveyor:
         return relations | {
             name: replace(relations[name], has_unique_sources=sources, has_unique_targets=targets)
             for name, sources, targets in rows
-            if shares.get(name)
         }
 
     def _induced(

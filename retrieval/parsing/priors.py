@@ -32,9 +32,10 @@ def share_kept(
     # Of several relations between the same types, the words decide.
     beside_rival = min((said[each] / said[terms.rivals[each]].max() for each in followed), default=1)
     of_unused_words, word_counts = is_akin[~is_akin[:, used].any(1)], np.maximum(shares, is_akin).sum(0)
+    in_a_row = _hops_in_a_row(clauses)
     repeats = {
         _HOP_AGAIN if first.direction == second.direction else _HOP_BACK
-        for first, second in _hops_in_a_row(clauses)
+        for first, second in in_a_row
         if first.relation == second.relation and word_counts[terms.of_relation[first.relation]] < _SAID_TWICE
     }
     factors = [
@@ -42,7 +43,7 @@ def share_kept(
         _UNUSED_RELATION ** of_unused_words[:, list(terms.of_relation.values())].any(),
         _UNUSED_ATTRIBUTE ** of_unused_words[:, list(terms.of_field.values())].any(),
         *repeats,
-        _DEAD_END ** any(_is_dead_end(space, *hops) for hops in _hops_in_a_row(clauses)),
+        _DEAD_END ** any(_is_dead_end(space, *hops) for hops in in_a_row),
         _WORSE_LINK ** any(_has_better_link(space, each) for each in clauses),
         _SELF_ANSWER ** _gives_its_own_name(space, query),
         _IDLE_PART
@@ -61,10 +62,7 @@ def _hops_in_a_row(clauses: Sequence[Clause]) -> list[tuple[Step, Step]]:
 
 def _is_dead_end(space: ActionSpace, first: Step, second: Step) -> bool:
     """Whether it goes back along a relation that each node has once, as in "a child's other mother"."""
-    if first.relation != second.relation or {first.direction, second.direction} != {
-        Direction.IN,
-        Direction.OUT,
-    }:
+    if first.direction == Direction.BOTH or second[:2] != (first.relation, first.direction.reverse):
         return False
     relation = space.ontology.relations[first.relation]
     return relation.has_unique_sources if first.direction == Direction.IN else relation.has_unique_targets
